@@ -2,7 +2,6 @@
 
 import importlib
 import math
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,6 +10,7 @@ from types import ModuleType
 
 import numpy as np
 
+from .._runtime.files import replacing
 from ._stored import Stored
 
 MAX_VALUES = 2**32
@@ -81,10 +81,5 @@ def open_file(path: Path, *, labels: bool) -> Stored:
 def write_file(path: Path, stored: Stored, *, labels: bool) -> None:
     """Write an image so that ``path`` never holds a partial file."""
     path = path.expanduser()
-    partial = path.with_name(f".{uuid.uuid4().hex}{_suffix(path)}")
-    try:
-        with _naming("write", path):
-            _format(path).write_image(partial, stored, labels=labels)
-            partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with _naming("write", path), replacing(path) as partial:
+        _format(path).write_image(partial, stored, labels=labels)

@@ -61,7 +61,7 @@ def open_image(path: Path, *, labels: bool) -> Stored:
 
 def write_image(path: Path, stored: Stored, *, labels: bool) -> None:
     values = stored.read()
-    is_png = path.suffix == ".png"
+    is_png = path.suffix.lower() == ".png"
     if labels and not is_png:
         raise ValueError(_LOSSY)
     is_picture = values.shape[2:] == ((3,) if stored.has_channels else ())

@@ -1,6 +1,5 @@
-"""Read images and labelled folders. Maps write themselves, with ``save``."""
+"""Read images, labelled folders and models. Maps write themselves, with ``save``."""
 
-from ._folders import UnpairedFilesWarning, load_folder
-from ._read import read_image, read_labels
+import lazy_loader
 
-__all__ = ["UnpairedFilesWarning", "load_folder", "read_image", "read_labels"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

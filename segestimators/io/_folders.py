@@ -23,6 +23,23 @@ class UnpairedFilesWarning(UserWarning):
     """Some files in a folder were left out."""
 
 
+def list_images(folder: str | os.PathLike[str]) -> list[Path]:
+    """List the samples in a folder, in name order, without decoding them."""
+    paths = sorted(Path(folder).expanduser().iterdir())
+    return [path for path in paths if has_image_suffix(path) and not path.name.startswith(".")]
+
+
+def sample_name(path: str | os.PathLike[str]) -> str:
+    """Return the name that pairs an image with its labels: the file's, without the extension.
+
+    Examples
+    --------
+    >>> sample_name("scans/case.1.NII.GZ")
+    'case.1'
+    """
+    return unicodedata.normalize("NFC", image_stem(Path(path)))  # macOS decomposes accents
+
+
 def load_folder(
     folder: str | os.PathLike[str],
     *,
@@ -94,7 +111,7 @@ def _files_by_name(folder: Path, left_out: list[Path]) -> dict[str, Path]:
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name.lower() in ("thumbs.db", "desktop.ini"):
             continue
-        name = unicodedata.normalize("NFC", image_stem(path))  # macOS decomposes accents
+        name = sample_name(path)
         if not has_image_suffix(path):
             left_out.append(path)
         elif files.setdefault(name, path) != path:
