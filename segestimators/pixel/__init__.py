@@ -3,5 +3,6 @@
 from ._classifier import PixelClassifier
 from ._svc import SVC
 from ._transformer import PixelTransformer
+from .thresholds import GlobalThreshold
 
-__all__ = ["SVC", "PixelClassifier", "PixelTransformer"]
+__all__ = ["SVC", "GlobalThreshold", "PixelClassifier", "PixelTransformer"]
