@@ -6,8 +6,9 @@ from ._feature_map import FeatureMap
 from ._grid import Grid
 from ._image import Image, as_image
 from ._label_map import LabelMap, as_label_map, sparse_labels
+from ._label_pairs import LabelPair, check_scored_labels, read_label_pairs
 from ._label_values import NO_LABEL, encode_labels, unique_labels
-from ._overlap import Overlap, count_overlaps, macro_average
+from ._overlap import Overlap, count_overlap, count_overlaps, macro_average
 from ._probability_map import ProbabilityMap
 from ._samples import LazySequence, as_object_array, check_samples, check_targets, read_sample
 from ._steps import leaf_steps
@@ -23,6 +24,7 @@ __all__ = [
     "Grid",
     "Image",
     "LabelMap",
+    "LabelPair",
     "LazySequence",
     "Overlap",
     "ProbabilityMap",
@@ -31,11 +33,14 @@ __all__ = [
     "as_label_map",
     "as_object_array",
     "check_samples",
+    "check_scored_labels",
     "check_targets",
+    "count_overlap",
     "count_overlaps",
     "encode_labels",
     "leaf_steps",
     "macro_average",
+    "read_label_pairs",
     "read_sample",
     "sparse_labels",
     "unique_labels",

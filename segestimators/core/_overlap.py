@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._label_values import NO_LABEL, as_labels, encode_labels, unique_labels
-from ._samples import check_label_maps
+from ._label_pairs import LabelPair, check_scored_labels, read_label_pairs
+from ._label_values import encode_labels, unique_labels
 
 
 class Overlap(NamedTuple):
@@ -39,30 +39,17 @@ def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
 def count_overlaps(y_true: Any, y_pred: Any, labels: ArrayLike | None = None) -> Iterator[Overlap]:
     """Yield each image's counts, by default for the nonzero labels in either of its maps.
 
-    Voxels that the truth marks -1 are left out, and so is an image that has no other voxel.
+    Voxels that the truth marks -1, or that lie outside a mask, are left out. So is an image that
+    has no other voxel.
     """
-    truths, guesses = check_label_maps(y_true, "y_true"), check_label_maps(y_pred, "y_pred")
-    if len(truths) != len(guesses):
-        raise ValueError(f"y_true has {len(truths)} label maps but y_pred has {len(guesses)}.")
-    if labels is not None:
-        labels = np.atleast_1d(labels)
-        if labels.ndim != 1 or labels.size == 0 or (labels := as_labels(labels)).min() < 0:
-            raise ValueError(f"labels must list non-negative labels, got {labels.tolist()}.")
-    any_scored = False
-    for truth_map, guess_map in zip(truths, guesses, strict=True):
-        truth, guess = np.ravel(truth_map), guess_map.on(truth_map).ravel()
-        # Both maps come in long runs: count each run once, weighted by its length.
-        starts = np.flatnonzero(np.r_[True, (truth[1:] != truth[:-1]) | (guess[1:] != guess[:-1])])
-        runs = np.stack([truth[starts], guess[starts]])
-        scored = runs[0] != NO_LABEL
-        if scored.any():
-            any_scored = True
-            yield _count(runs[:, scored], np.diff(starts, append=truth.size)[scored], labels)
-    if not any_scored:
-        raise ValueError("Every voxel is marked -1 (no label), so there is nothing to score.")
+    labels = check_scored_labels(labels)
+    for pair in read_label_pairs(y_true, y_pred):
+        yield count_overlap(pair, labels)
 
 
-def _count(runs: np.ndarray, lengths: np.ndarray, labels: Any) -> Overlap:
+def count_overlap(pair: LabelPair, labels: Any = None) -> Overlap:
+    """Return one image's counts."""
+    runs, lengths = pair.runs
     if labels is None:
         labels = np.setdiff1d(unique_labels(runs), [0])
     classes, (truth, guess) = encode_labels(runs, np.unique(labels))

@@ -1,0 +1,58 @@
+"""Scores of maps in which each nonzero id is one object."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from sklearn.metrics import make_scorer
+
+from ..core import LabelPair, encode_labels, read_label_pairs
+
+
+def instance_f1(y_true: Any, y_pred: Any, *, iou: float = 0.5) -> float:
+    """Return the F1 score of objects, 2 matches / (true objects + predicted objects).
+
+    Each nonzero id is one object, and ids need not agree between the maps. Objects are paired one
+    to one, in the way that gives the most pairs. Images are averaged; two empty maps score 1.
+    Voxels that the truth marks -1 or that lie outside a mask are left out, and with them any
+    object that lies wholly there.
+
+    Parameters
+    ----------
+    y_true, y_pred : lists of label maps, arrays or paths
+        One entry per image.
+    iou : float in [0, 1], default=0.5
+        Two objects can pair if they share a voxel and their intersection over union is at least
+        this.
+
+    Examples
+    --------
+    >>> instance_f1([np.array([[1, 1, 0, 2, 3, 4]])], [np.array([[7, 7, 7, 0, 0, 0]])])
+    0.4
+    """
+    if not isinstance(iou, Real) or not 0 <= iou <= 1:
+        raise ValueError(f"iou must be a number from 0 to 1, got {iou!r}.")
+    return float(np.mean([object_f1(pair, iou) for pair in read_label_pairs(y_true, y_pred)]))
+
+
+def object_f1(pair: LabelPair, iou: float) -> float:
+    """Return one image's score."""
+    runs, lengths = pair.runs
+    (true_ids, rows), (found_ids, columns) = (encode_labels(ids.clip(0)) for ids in runs)
+    n_objects = np.count_nonzero(true_ids) + np.count_nonzero(found_ids)
+    if n_objects == 0:
+        return 1.0
+    both = runs.min(axis=0) > 0
+    shape = len(true_ids), len(found_ids)
+    shared = csr_array((lengths[both], (rows[both], columns[both])), shape).tocoo()
+    sizes = np.bincount(rows, lengths)[shared.row] + np.bincount(columns, lengths)[shared.col]
+    shared.data = shared.data / (sizes - shared.data) >= iou
+    shared.eliminate_zeros()
+    # Up to a threshold of 0.5 an object can have several candidates, and a greedy choice loses.
+    partners = maximum_bipartite_matching(shared.tocsr())
+    return 2 * np.count_nonzero(partners >= 0) / n_objects
+
+
+instance_f1_scorer = make_scorer(instance_f1)
