@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from skimage import measure
@@ -18,9 +19,11 @@ def test_components_match_scikit_image(shape, n_labels):
     for density, connectivity in itertools.product((0.2, 0.5, 0.9), range(1, len(shape) + 1)):
         labels = rng.integers(1, n_labels + 1, shape) * (rng.random(shape) < density)
         expected, count = measure.label(labels, connectivity=connectivity, return_num=True)
-        found = label_components(labels * 2**40, connectivity)
-        assert_array_equal(found[0], expected)
-        assert found[1] == count
+        found, n_found = label_components(labels * 2**40, connectivity)
+        assert_array_equal(found > 0, labels > 0)
+        assert len(set(zip(found[labels > 0], expected[labels > 0], strict=True))) == count
+        assert pd.unique(found[labels > 0]).tolist() == list(range(1, count + 1))
+        assert n_found == count
 
 
 @pytest.mark.parametrize(("neighbours", "count"), [(6, 3), (18, 2), (26, 1), (None, 1), (1, 3)])
