@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
+from .cluster import sending_once
 from .threads import in_parallel_task
 
 if TYPE_CHECKING:
@@ -58,16 +59,24 @@ def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
 
 
 def map_jobs(
-    function: Callable[[T], R], items: Iterable[T], *, n_jobs: int | None, description: str
+    function: Callable[[T], R],
+    items: Iterable[T],
+    *,
+    n_jobs: int | None,
+    description: str,
+    constants: Sequence[Any] = (),
 ) -> list[R]:
-    """Apply ``function`` to images or atlases through joblib, in order, with a progress bar."""
+    """Apply ``function`` to images or atlases through joblib, in order, with a progress bar.
+
+    ``constants`` are parts of the items that never change, which a cluster keeps for later calls.
+    """
     items = list(items)
+    if len(items) == 1:  # a lone item stays here, where it may use every core or the cluster
+        return [function(items[0])]
     results: list[Any] = []
-    if len(items) == 1:
-        n_jobs = 1  # a lone item stays here, where its kernels may use every core
-    streams = get_active_backend()[0].supports_return_generator
-    parallel = Parallel(n_jobs, return_as="generator" if streams else "list")
-    with progress(description, len(items)) as advance:
+    with sending_once(constants), progress(description, len(items)) as advance:
+        streams = get_active_backend()[0].supports_return_generator
+        parallel = Parallel(n_jobs, return_as="generator" if streams else "list")
         for result in parallel(delayed(function)(item) for item in items):
             results.append(result)
             advance()
