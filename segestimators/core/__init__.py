@@ -6,7 +6,13 @@ from ._feature_map import FeatureMap
 from ._grid import Grid
 from ._image import Image, as_image
 from ._label_map import LabelMap, as_label_map, sparse_labels
-from ._label_pairs import LabelPair, check_scored_labels, read_label_pairs
+from ._label_pairs import (
+    NOTHING_TO_SCORE,
+    LabelPair,
+    check_label_pairs,
+    check_scored_labels,
+    read_label_pairs,
+)
 from ._label_values import NO_LABEL, encode_labels, unique_labels
 from ._overlap import Overlap, count_overlap, count_overlaps, macro_average
 from ._probability_map import ProbabilityMap
@@ -15,6 +21,7 @@ from ._steps import leaf_steps
 from ._warped_atlases import WarpedAtlases
 
 __all__ = [
+    "NOTHING_TO_SCORE",
     "NO_LABEL",
     "BaseImageEstimator",
     "BaseImageTransformer",
@@ -32,6 +39,7 @@ __all__ = [
     "as_image",
     "as_label_map",
     "as_object_array",
+    "check_label_pairs",
     "check_samples",
     "check_scored_labels",
     "check_targets",

@@ -1,8 +1,9 @@
 """A truth and a prediction on one grid: what every metric starts from."""
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,8 @@ from numpy.typing import ArrayLike
 from ._label_map import LabelMap
 from ._label_values import NO_LABEL, as_labels
 from ._samples import check_label_maps
+
+NOTHING_TO_SCORE = "Every voxel is marked -1 (no label) or masked, so there is nothing to score."
 
 
 class LabelPair:
@@ -31,6 +34,18 @@ class LabelPair:
                 mask = truth.grid.align(owner.mask, owner.grid, name=owner.name, owner=truth.name)
                 self.truth = np.where(mask, self.truth, NO_LABEL)
 
+    def foreground(self) -> Self:
+        """Return the pair with every object's id replaced by 1."""
+        merged = copy.copy(self)
+        merged.truth, merged.guess = self.truth.clip(max=1), self.guess.clip(max=1)
+        merged.runs = self.runs[0].clip(max=1), self.runs[1]
+        return merged
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether any voxel counts."""
+        return self.runs[1].size > 0
+
     @cached_property
     def runs(self) -> tuple[np.ndarray, np.ndarray]:
         """The two labels, of shape (2, n), and the length of each run of scored voxels.
@@ -44,19 +59,24 @@ class LabelPair:
         return runs[:, scored], np.diff(starts, append=truth.size)[scored]
 
 
-def read_label_pairs(y_true: Any, y_pred: Any) -> Iterator[LabelPair]:
-    """Decode the images one by one, and skip those with no voxel to score."""
+def check_label_pairs(y_true: Any, y_pred: Any) -> list[tuple[LabelMap, LabelMap]]:
+    """Pair up the label maps, decoding none of them."""
     truths, guesses = check_label_maps(y_true, "y_true"), check_label_maps(y_pred, "y_pred")
     if len(truths) != len(guesses):
         raise ValueError(f"y_true has {len(truths)} label maps but y_pred has {len(guesses)}.")
+    return list(zip(truths, guesses, strict=True))
+
+
+def read_label_pairs(y_true: Any, y_pred: Any) -> Iterator[LabelPair]:
+    """Decode the images one by one, and skip those with no voxel to score."""
     any_scored = False
-    for truth, guess in zip(truths, guesses, strict=True):
-        pair = LabelPair(truth, guess)
-        if pair.runs[1].size:
+    for maps in check_label_pairs(y_true, y_pred):
+        pair = LabelPair(*maps)
+        if pair.is_scored:
             any_scored = True
             yield pair
     if not any_scored:
-        raise ValueError("Every voxel is marked -1 (no label), so there is nothing to score.")
+        raise ValueError(NOTHING_TO_SCORE)
 
 
 def check_scored_labels(labels: ArrayLike | None) -> np.ndarray | None:

@@ -26,6 +26,14 @@ class Overlap(NamedTuple):
         """Return each label's intersection over union; 1 if it is in neither map."""
         return _ratio(self.shared, self.true + self.predicted - self.shared)
 
+    def precision(self) -> np.ndarray:
+        """Return the share of each predicted label that is right; 1 if it is in neither map."""
+        return _ratio(self.shared, np.where(self.predicted, self.predicted, self.true))
+
+    def recall(self) -> np.ndarray:
+        """Return the share of each true label that is found; 1 if it is in neither map."""
+        return _ratio(self.shared, np.where(self.true, self.true, self.predicted))
+
 
 def macro_average(metric: Callable[[Overlap], np.ndarray], overlaps: Iterable[Overlap]) -> float:
     """Average over labels, then over images. An image with no label to score counts as 1."""

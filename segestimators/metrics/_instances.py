@@ -1,14 +1,13 @@
 """Scores of maps in which each nonzero id is one object."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
-from sklearn.metrics import make_scorer
 
 from ..core import LabelPair, encode_labels, read_label_pairs
+from ._comparison import check_option
 
 
 def instance_f1(y_true: Any, y_pred: Any, *, iou: float = 0.5) -> float:
@@ -32,12 +31,11 @@ def instance_f1(y_true: Any, y_pred: Any, *, iou: float = 0.5) -> float:
     >>> instance_f1([np.array([[1, 1, 0, 2, 3, 4]])], [np.array([[7, 7, 7, 0, 0, 0]])])
     0.4
     """
-    if not isinstance(iou, Real) or not 0 <= iou <= 1:
-        raise ValueError(f"iou must be a number from 0 to 1, got {iou!r}.")
+    check_option("iou", iou)
     return float(np.mean([object_f1(pair, iou) for pair in read_label_pairs(y_true, y_pred)]))
 
 
-def object_f1(pair: LabelPair, iou: float) -> float:
+def object_f1(pair: LabelPair, iou: float = 0.5) -> float:
     """Return one image's score."""
     runs, lengths = pair.runs
     (true_ids, rows), (found_ids, columns) = (encode_labels(ids.clip(0)) for ids in runs)
@@ -52,7 +50,4 @@ def object_f1(pair: LabelPair, iou: float) -> float:
     shared.eliminate_zeros()
     # Up to a threshold of 0.5 an object can have several candidates, and a greedy choice loses.
     partners = maximum_bipartite_matching(shared.tocsr())
-    return 2 * np.count_nonzero(partners >= 0) / n_objects
-
-
-instance_f1_scorer = make_scorer(instance_f1)
+    return float(2 * np.count_nonzero(partners >= 0) / n_objects)

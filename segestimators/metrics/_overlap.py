@@ -1,16 +1,12 @@
-"""Dice and intersection over union."""
+"""Scores that count voxels."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import make_scorer
 
-from ..core import Overlap, count_overlaps, macro_average
-
-Average = Literal["macro"] | None
+from ._comparison import Average, Comparison, summarise
 
 
 def dice_score(
@@ -18,7 +14,8 @@ def dice_score(
 ) -> Any:
     """Return the Dice coefficient, 2|A∩B| / (|A| + |B|).
 
-    Voxels that the truth marks -1 are left out. A label in neither map scores 1; in only one, 0.
+    Voxels that the truth marks -1, or that lie outside either map's mask, are left out. A label in
+    neither map scores 1; in only one, 0.
 
     Parameters
     ----------
@@ -38,31 +35,92 @@ def dice_score(
     >>> dice_score([np.array([[0, 1, 1, 1]])], [np.array([[0, 0, 0, 1]])])
     0.5
     """
-    return _summarise(Overlap.dice, count_overlaps(y_true, y_pred, labels), average)
+    return summarise(dice_by_label, y_true, y_pred, labels, average, "dice")
 
 
 def iou_score(
     y_true: Any, y_pred: Any, *, labels: ArrayLike | None = None, average: Average = "macro"
 ) -> Any:
     """Return the intersection over union, |A∩B| / |A∪B|. See ``dice_score`` for the parameters."""
-    return _summarise(Overlap.iou, count_overlaps(y_true, y_pred, labels), average)
+    return summarise(iou_by_label, y_true, y_pred, labels, average, "iou")
 
 
-def _summarise(
-    metric: Callable[[Overlap], np.ndarray], overlaps: Iterable[Overlap], average: Average
+def precision_score(
+    y_true: Any, y_pred: Any, *, labels: ArrayLike | None = None, average: Average = "macro"
 ) -> Any:
-    if average == "macro":
-        return macro_average(metric, overlaps)
-    if average is not None:
-        raise ValueError(f"average must be 'macro' or None, got {average!r}.")
-    import pandas as pd
+    """Return the share of a label's predicted voxels that are right.
 
-    scores = defaultdict(list)
-    for overlap in overlaps:
-        for label, score in zip(overlap.labels.tolist(), metric(overlap), strict=True):
-            scores[label].append(score)
-    means = {label: np.mean(scores[label]) for label in sorted(scores)}
-    return pd.Series(means, dtype=float, name=metric.__name__).rename_axis("label")
+    A label in neither map scores 1; in only one, 0. See ``dice_score`` for the parameters.
+
+    Examples
+    --------
+    >>> precision_score([np.array([[0, 0, 0, 1]])], [np.array([[0, 0, 1, 1]])])
+    0.5
+    """
+    return summarise(precision_by_label, y_true, y_pred, labels, average, "precision")
 
 
-dice_scorer = make_scorer(dice_score)
+def recall_score(
+    y_true: Any, y_pred: Any, *, labels: ArrayLike | None = None, average: Average = "macro"
+) -> Any:
+    """Return the share of a label's true voxels that are found, also known as sensitivity.
+
+    A label in neither map scores 1; in only one, 0. See ``dice_score`` for the parameters.
+
+    Examples
+    --------
+    >>> recall_score([np.array([[1, 1, 1, 1]])], [np.array([[0, 0, 0, 1]])])
+    0.25
+    """
+    return summarise(recall_by_label, y_true, y_pred, labels, average, "recall")
+
+
+def volume_error(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: ArrayLike | None = None,
+    relative: bool = False,
+    average: Average = "macro",
+) -> Any:
+    """Return the absolute difference in volume, or in area for 2-D, in physical units.
+
+    Parameters
+    ----------
+    y_true, y_pred, labels, average
+        See ``dice_score``. The voxel size comes from whichever map states one.
+    relative : bool, default=False
+        Divide by the true volume. A label in only one of the maps then scores 1.
+
+    Examples
+    --------
+    >>> from segestimators import LabelMap
+    >>> volume_error([LabelMap([[1, 1, 1, 0]], spacing=0.5)], [np.array([[0, 0, 0, 1]])])
+    0.5
+    """
+    metric = partial(volume_error_by_label, relative=relative)
+    return summarise(metric, y_true, y_pred, labels, average, "volume_error")
+
+
+def dice_by_label(comparison: Comparison) -> np.ndarray:
+    return comparison.overlap.dice()
+
+
+def iou_by_label(comparison: Comparison) -> np.ndarray:
+    return comparison.overlap.iou()
+
+
+def precision_by_label(comparison: Comparison) -> np.ndarray:
+    return comparison.overlap.precision()
+
+
+def recall_by_label(comparison: Comparison) -> np.ndarray:
+    return comparison.overlap.recall()
+
+
+def volume_error_by_label(comparison: Comparison, relative: bool = False) -> np.ndarray:
+    true, predicted = comparison.overlap.true, comparison.overlap.predicted
+    difference = np.abs(predicted - true)
+    if relative:
+        return difference / np.where(true, true, predicted).clip(1)
+    return difference * abs(np.linalg.det(comparison.pair.grid.index_to_world[:-1, :-1]))
