@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_scalar
 
+from .._caching import CachedStepMixin
 from .._runtime.threads import map_threads, split_range
 from ..core import BaseSegmenter, Image, ProbabilityMap, WarpedAtlases
 from ..preprocessing import standardize
@@ -23,7 +24,7 @@ _JUDGES = 16  # images that are asked which atlas is the most typical
 _BLOCK_VOXELS = 2**16
 
 
-class ProbabilisticAtlas(BaseSegmenter):
+class ProbabilisticAtlas(CachedStepMixin, BaseSegmenter):
     """Average the atlases into a template with label priors, and register that to each target.
 
     A target costs one registration however many atlases there are. The probabilities use position
@@ -39,6 +40,8 @@ class ProbabilisticAtlas(BaseSegmenter):
     n_iter : int, default=2
         Rounds of registering every atlas to the template and averaging them. The first template
         is the most typical atlas.
+    memory : str, path or joblib.Memory, optional
+        Caches the template and each target's result, keyed by voxels, geometry and settings.
     n_jobs : int, optional
         Spreads atlases in ``fit``, and targets in ``predict``, through joblib.
     random_state : int, RandomState or None, default=0
@@ -71,6 +74,7 @@ class ProbabilisticAtlas(BaseSegmenter):
         transform_type: str = "deformable",
         metric: str = "auto",
         n_iter: int = 2,
+        memory: Any = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -78,6 +82,7 @@ class ProbabilisticAtlas(BaseSegmenter):
         self.transform_type = transform_type
         self.metric = metric
         self.n_iter = n_iter
+        self.memory = memory
         self.n_jobs = n_jobs
         self.random_state = random_state
 

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_scalar
 
+from .._caching import open_memory
+from .._runtime.cluster import is_on_cluster
 from .._runtime.progress import map_jobs, progress
 from .._runtime.threads import map_threads
 from ..core import (
@@ -22,7 +24,7 @@ from ..core import (
 )
 from ._selection import AtlasRanker
 from .registration import RegistrationError, RegistrationWarning, Transform
-from .registration._cache import Keyed, PairCache
+from .registration._cache import register_once
 from .registration._geometry import box_centre, translation
 from .registration._images import is_constant, single_channel
 from .registration._quality import is_doubtful
@@ -63,7 +65,8 @@ class AtlasRegistrar(BaseImageTransformer):
     memory : str, path or joblib.Memory, optional
         Caches one transform per pair, keyed by voxels, geometry and settings.
     n_jobs : int, optional
-        Spreads atlases through joblib. By default they share this process's cores.
+        Spreads atlases through joblib. By default they share this process's cores, or the
+        cluster if one is in use.
     random_state : int, RandomState or None, default=0
         Seeds a backend that samples voxels. It is part of the cache key, hence the fixed default.
 
@@ -75,8 +78,8 @@ class AtlasRegistrar(BaseImageTransformer):
         Their labels.
     classes_ : ndarray
         The labels that occur in any atlas, in increasing order.
-    method_, keys_, ranker_
-        The checked settings, the atlases' cache keys, and the thumbnails that select atlases.
+    method_, ranker_
+        The checked settings, and the thumbnails that select atlases.
 
     Examples
     --------
@@ -118,7 +121,7 @@ class AtlasRegistrar(BaseImageTransformer):
             raise ValueError(f"on_failure must be 'warn' or 'raise', got {self.on_failure!r}.")
         seed = draw_seed(self.random_state)
         self.method_ = Method(self.backend, self.transform_type, self.metric, seed)
-        cache = PairCache(self.method_, self.memory)
+        open_memory(self.memory)
 
         self.atlases_ = [image._replace(name=f"atlas {image.name}") for image in images]
         self.atlas_labels_ = [_compact(atlas_labels) for atlas_labels in labels]
@@ -128,7 +131,6 @@ class AtlasRegistrar(BaseImageTransformer):
         if not len(self.classes_):
             raise ValueError("y holds only -1, which means no label. Label at least one atlas.")
         self.is_labelled_ = [bool(voxels.max() != NO_LABEL) for voxels in self.atlas_labels_]
-        self.keys_ = [cache.keyed(atlas).key for atlas in self.atlases_]
         self.ranker_ = None
         if self.n_atlases is not None and self.n_atlases < len(self.atlases_):
             self.ranker_ = AtlasRanker(self.atlases_, self.atlas_labels_)
@@ -155,17 +157,13 @@ class AtlasRegistrar(BaseImageTransformer):
                 "It is the only labelled atlas, so none is left when fit_transform leaves it out. "
                 "Give at least two atlases to a pipeline whose later steps learn from them."
             )
-        atlases = [(Keyed(self.atlases_[i], self.keys_[i]), self.atlas_labels_[i]) for i in chosen]
+        atlases = [(self.atlases_[i], self.atlas_labels_[i]) for i in chosen]
         if is_constant(single_channel(image)):
             self._report(f"{image.name} is constant or wholly masked, so atlases are only centred.")
-            warped = [
-                _warp(_centring(image, atlas.image), atlas.image, labels)
-                for atlas, labels in atlases
-            ]
+            warped = [_warp(_centring(image, atlas), atlas, labels) for atlas, labels in atlases]
         else:
-            cache = PairCache(self.method_, self.memory)
-            outcomes = self._map(partial(_register_and_warp, cache, cache.keyed(image)), atlases)
-            warped = self._without_failures(outcomes, chosen, image)
+            register = partial(_register_and_warp, self.method_, self.memory, image)
+            warped = self._without_failures(self._map(register, atlases), chosen, image)
         return WarpedAtlases(
             [atlas.labels for atlas in warped],
             [atlas.image for atlas in warped],
@@ -175,8 +173,11 @@ class AtlasRegistrar(BaseImageTransformer):
 
     def _map(self, function: Any, atlases: list[Any]) -> list[Any]:
         description = type(self).__name__
-        if self.n_jobs is not None:
-            return map_jobs(function, atlases, n_jobs=self.n_jobs, description=description)
+        if self.n_jobs is not None or is_on_cluster():
+            constants = [part for atlas in atlases for part in atlas]
+            return map_jobs(
+                function, atlases, n_jobs=self.n_jobs, description=description, constants=constants
+            )
         with progress(description, len(atlases)) as advance:
             # Whole atlases scale better over threads than the blocks of one registration do.
             return map_threads(lambda atlas: (function(atlas), advance())[0], atlases)
@@ -224,11 +225,11 @@ def _centring(target: Image, atlas: Image) -> Transform:
 
 
 def _register_and_warp(
-    cache: PairCache, target: Keyed, atlas: tuple[Keyed, np.ndarray]
+    method: Method, memory: Any, target: Image, atlas: tuple[Image, np.ndarray]
 ) -> _Warped | str:
     moving, labels = atlas
-    transform = cache.register(target, moving)
-    return transform if isinstance(transform, str) else _warp(transform, moving.image, labels)
+    transform = register_once(method, memory, target, moving)
+    return transform if isinstance(transform, str) else _warp(transform, moving, labels)
 
 
 def _warp(transform: Transform, image: Image, labels: np.ndarray) -> _Warped:

@@ -10,6 +10,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_scalar
 
+from .._caching import CachedStepMixin, is_seeded, recall
+from .._runtime.cluster import staying_here
 from .._runtime.threads import map_threads
 from ..core import BaseSegmenter, FeatureMap, LabelMap, ProbabilityMap
 from ._class_weights import check_class_weight, class_weights
@@ -20,7 +22,7 @@ HELD_OUT_PIXELS = 40_000
 RIDGE_NOISE = 0.03
 
 
-class BasePixelClassifier(BaseSegmenter):
+class BasePixelClassifier(CachedStepMixin, BaseSegmenter):
     """Samples pixels, trains, and corrects the probabilities for the sampling."""
 
     input_kinds = (FeatureMap,)
@@ -33,16 +35,25 @@ class BasePixelClassifier(BaseSegmenter):
     def _fit(self, images: Any, labels: Any) -> None:
         check_scalar(self.n_samples, "n_samples", Integral, min_val=2)
         check_class_weight(self.class_weight)
-        rng = generator(self.random_state)
-        n_held_out = min(4 * self.n_samples, HELD_OUT_PIXELS)
-        pixels = sample_pixels(images, labels, self.n_samples + n_held_out, rng)
+        pixels, rng = self._sample(images, labels)
         if len(pixels.classes) < 2:
             raise ValueError(
                 f"Every training voxel has label {pixels.classes[0]}. Label at least two "
                 "classes; if you painted scribbles, paint some background too."
             )
         self.classes_, self.channel_names_ = pixels.classes, pixels.channel_names
-        self._learn(*hold_out(pixels, self.n_samples, rng), rng)
+        with staying_here():
+            self._learn(*hold_out(pixels, self.n_samples, rng), rng)
+
+    def _sample(self, images: Any, labels: Any) -> tuple[Pixels, np.random.Generator]:
+        """Draw the pixels. Fits that differ only in the classifier share them through ``memory``."""
+        n_pixels = self.n_samples + min(4 * self.n_samples, HELD_OUT_PIXELS)
+        rng = generator(self.random_state)
+        return recall(
+            self.memory if is_seeded(self) else None,
+            (sample_pixels, images.items, labels.items, n_pixels, self.random_state),
+            lambda: (sample_pixels(images, labels, n_pixels, rng), rng),
+        )
 
     def _learn(self, training: Pixels, held_out: Pixels, rng: np.random.Generator) -> None:
         raise NotImplementedError
@@ -87,6 +98,9 @@ class PixelClassifier(BasePixelClassifier):
         structures are not lost. "balanced" treats all classes as equally frequent.
     random_state : int, RandomState or None, default=0
         Fixes the sample, and seeds the classifier if its own ``random_state`` is None.
+    memory : str, path or joblib.Memory, optional
+        Caches fits and each image's result, keyed by voxels and by the state of this step and of
+        the earlier ones. A fit is cached only if ``random_state`` is an integer.
     n_jobs : int, optional
         Images to predict at once.
 
@@ -104,12 +118,14 @@ class PixelClassifier(BasePixelClassifier):
         n_samples: int = 50_000,
         class_weight: Any = "dice",
         random_state: Any = 0,
+        memory: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.classifier = classifier
         self.n_samples = n_samples
         self.class_weight = class_weight
         self.random_state = random_state
+        self.memory = memory
         self.n_jobs = n_jobs
 
     @classmethod

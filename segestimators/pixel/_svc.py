@@ -45,6 +45,8 @@ class SVC(BasePixelClassifier):
         in ``fit`` so that no held-out voxel changes its label, and at most one in a thousand
         changes a probability by over 0.1.
     random_state : int, RandomState or None, default=0
+    memory : str, path or joblib.Memory, optional
+        Caches fits and each image's result; see ``PixelClassifier``.
     n_jobs : int, optional
         Images to predict at once.
 
@@ -73,6 +75,7 @@ class SVC(BasePixelClassifier):
         scaling: Literal["auto", "learnt", "standard"] = "auto",
         screening: bool = True,
         random_state: Any = 0,
+        memory: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.C = C
@@ -89,6 +92,7 @@ class SVC(BasePixelClassifier):
         self.scaling = scaling
         self.screening = screening
         self.random_state = random_state
+        self.memory = memory
         self.n_jobs = n_jobs
 
     def _fit(self, images: Any, labels: Any) -> None:

@@ -8,12 +8,13 @@ from typing import Any
 
 from sklearn.utils import check_scalar
 
+from ..._caching import CachedStepMixin
 from ...core import BaseSegmenter, ProbabilityMap, WarpedAtlases
 from ...registry import catalogue
 from ._ballot import Ballot, FusionRule
 
 
-class LabelFuser(BaseSegmenter):
+class LabelFuser(CachedStepMixin, BaseSegmenter):
     """Combine aligned atlases into one segmentation, with probabilities.
 
     Where the atlases agree, their label has probability 1. Elsewhere the rule chooses among the
@@ -42,6 +43,8 @@ class LabelFuser(BaseSegmenter):
         best atlases more. By default 1 for "joint", and otherwise 2.
     alpha : float, optional
         The ridge of "joint". Larger values give more even weights. By default, 0.1.
+    memory : str, path or joblib.Memory, optional
+        Caches each target's result, for searches over later steps.
     n_jobs : int, optional
         Targets to fuse at once in ``predict``. By default one at a time, on all cores.
 
@@ -64,6 +67,7 @@ class LabelFuser(BaseSegmenter):
         search_radius: float | None = None,
         beta: float | None = None,
         alpha: float | None = None,
+        memory: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.method = method
@@ -71,6 +75,7 @@ class LabelFuser(BaseSegmenter):
         self.search_radius = search_radius
         self.beta = beta
         self.alpha = alpha
+        self.memory = memory
         self.n_jobs = n_jobs
 
     def _fit(self, images: Any, labels: Any) -> None:

@@ -1,0 +1,80 @@
+"""Identify classes and functions, so that editing one does not bring back its old results."""
+
+import dis
+import sys
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import version
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from ..registry import catalogue
+
+_CONSTANTS = (bool, int, float, str, bytes, tuple, frozenset, np.ndarray, FunctionType, type)
+
+
+def describe_code(code: Any, *, whole_closure: bool = False) -> list[Any]:
+    """Return what identifies a class or function: a library's version, or else the code itself.
+
+    Code includes the constants and helpers that it names. Lists, dicts and other objects may be
+    mere bookkeeping, so they count only in the closure of a function that was passed as a value.
+    """
+    if isinstance(code, type):
+        name = [code.__module__, code.__qualname__]
+    else:  # a wrapper may have taken the name of the function inside it
+        name = [code.__globals__.get("__name__", ""), code.__code__.co_qualname]
+    if (release := _release(name[0].partition(".")[0])) and "<" not in name[1]:
+        return [*name, release]
+    if isinstance(code, type):
+        methods = {key: _function_of(member) for key, member in vars(code).items()}
+        return [*name, code.__bases__, {key: describe_code(f) for key, f in methods.items() if f}]
+
+    instructions = list(_instructions(code.__code__))
+    read = {step.argval for step in instructions if step.opname == "LOAD_GLOBAL"}
+    counters = {s.argval for s in instructions if s.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    cells = zip(code.__code__.co_freevars, code.__closure__ or (), strict=True)
+    closure = {key: cell.cell_contents for key, cell in cells}
+    named = {key: code.__globals__.get(key) for key in sorted(read)} | closure
+    constants = {
+        key: value
+        for key, value in named.items()
+        if key not in counters
+        and (isinstance(value, _CONSTANTS) or (whole_closure and key in closure))
+    }
+    return [*name, code.__code__, code.__defaults__, code.__kwdefaults__, vars(code), constants]
+
+
+def describe_name(name: str) -> list[Any]:
+    """Return the code of the features, backends and fusion rules that go by a name."""
+    found = []
+    for offered in map(catalogue, ("features", "registration_backends", "fusion_rules")):
+        if name in offered and len(offered.plugins(name)) == 1:
+            target = offered[name]
+            found.append(describe_code(target) if isinstance(target, FunctionType) else target)
+    return found
+
+
+@cache
+def _release(package: str) -> str | None:
+    """Return the version of a package that changes only by being upgraded."""
+    if package == "segestimators":
+        return version(package)
+    if package in sys.stdlib_module_names:
+        return "standard library"
+    module = sys.modules.get(package)
+    is_installed = "-packages" in (getattr(module, "__file__", None) or "")
+    return getattr(module, "__version__", None) if is_installed else None
+
+
+def _function_of(member: Any) -> FunctionType | None:
+    function = getattr(member, "__func__", getattr(member, "fget", member))
+    return function if isinstance(function, FunctionType) else None
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
