@@ -10,53 +10,74 @@ from numpy.typing import ArrayLike
 
 from ._label_map import LabelMap
 from ._label_values import NO_LABEL, as_labels
-from ._samples import check_label_maps
+from ._samples import _as_list, check_label_maps
 
 NOTHING_TO_SCORE = "Every voxel is marked -1 (no label) or masked, so there is nothing to score."
 
 
 class LabelPair:
-    """One image's true and predicted labels, decoded and in the truth's axis order.
+    """One image's true and predicted labels, in the truth's axis order, decoded at most once.
+
+    Parameters
+    ----------
+    truth, guess : LabelMap
+    given : tuple, optional
+        What the two maps were made from. Integer arrays are counted where they lie, since
+        converting them would take longer than the counting.
 
     Attributes
     ----------
-    truth, guess : ndarray
-        The truth holds -1 wherever nothing is to be scored, also outside either map's mask.
     grid : Grid
         The truth's, unless only the prediction states a voxel size.
     """
 
-    def __init__(self, truth: LabelMap, guess: LabelMap) -> None:
+    def __init__(self, truth: LabelMap, guess: LabelMap, given: tuple[Any, ...] = ()) -> None:
         self.grid = (truth if truth.grid.has_spacing or not guess.grid.has_spacing else guess).grid
-        self.truth, self.guess = np.asarray(truth), guess.on(truth)
-        for owner in (truth, guess):
+        self._maps = truth, guess
+        are_plain = all(
+            type(item) is np.ndarray and item.shape == truth.shape and np.can_cast(item.dtype, "i8")
+            for item in given
+        )
+        self._plain = given if are_plain else ()
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        """The true labels, with -1 wherever nothing is scored, also outside either map's mask."""
+        truth = self._maps[0]
+        values = np.asarray(truth)
+        for owner in self._maps:
             if owner.mask is not None:
                 mask = truth.grid.align(owner.mask, owner.grid, name=owner.name, owner=truth.name)
-                self.truth = np.where(mask, self.truth, NO_LABEL)
+                values = np.where(mask, values, NO_LABEL)
+        return values
+
+    @cached_property
+    def guess(self) -> np.ndarray:
+        """The predicted labels."""
+        return self._maps[1].on(self._maps[0])
+
+    @cached_property
+    def tally(self) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of labels, of shape (2, n), and the scored voxels of each. A pair may recur."""
+        from .._kernels.tally import tally_pairs  # numba is slow to import
+
+        rows = tally_pairs(*self._plain) if self._plain else None
+        if rows is None or rows.min() < NO_LABEL:  # decoding names the sample that is at fault
+            rows = tally_pairs(self.truth, self.guess)
+        rows = rows[rows[:, 0] != NO_LABEL]
+        return rows[:, :2].T, rows[:, 2]
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether any voxel counts."""
+        return self.tally[1].size > 0
 
     def foreground(self) -> Self:
         """Return the pair with every object's id replaced by 1."""
         merged = copy.copy(self)
         merged.truth, merged.guess = self.truth.clip(max=1), self.guess.clip(max=1)
-        merged.runs = self.runs[0].clip(max=1), self.runs[1]
+        merged.tally = self.tally[0].clip(max=1), self.tally[1]
         return merged
-
-    @property
-    def is_scored(self) -> bool:
-        """Whether any voxel counts."""
-        return self.runs[1].size > 0
-
-    @cached_property
-    def runs(self) -> tuple[np.ndarray, np.ndarray]:
-        """The two labels, of shape (2, n), and the length of each run of scored voxels.
-
-        Both maps come in long runs, so counting runs is much less work than counting voxels.
-        """
-        truth, guess = self.truth.ravel(), self.guess.ravel()
-        starts = np.flatnonzero(np.r_[True, (truth[1:] != truth[:-1]) | (guess[1:] != guess[:-1])])
-        runs = np.stack([truth[starts], guess[starts]])
-        scored = runs[0] != NO_LABEL
-        return runs[:, scored], np.diff(starts, append=truth.size)[scored]
 
 
 def check_label_pairs(y_true: Any, y_pred: Any) -> list[tuple[LabelMap, LabelMap]]:
@@ -70,8 +91,9 @@ def check_label_pairs(y_true: Any, y_pred: Any) -> list[tuple[LabelMap, LabelMap
 def read_label_pairs(y_true: Any, y_pred: Any) -> Iterator[LabelPair]:
     """Decode the images one by one, and skip those with no voxel to score."""
     any_scored = False
-    for maps in check_label_pairs(y_true, y_pred):
-        pair = LabelPair(*maps)
+    given = _as_list(y_true, "y_true"), _as_list(y_pred, "y_pred")
+    for maps, items in zip(check_label_pairs(*given), zip(*given, strict=True), strict=True):
+        pair = LabelPair(*maps, items)
         if pair.is_scored:
             any_scored = True
             yield pair

@@ -57,14 +57,14 @@ def count_overlaps(y_true: Any, y_pred: Any, labels: ArrayLike | None = None) ->
 
 def count_overlap(pair: LabelPair, labels: Any = None) -> Overlap:
     """Return one image's counts."""
-    runs, lengths = pair.runs
+    pairs, counts = pair.tally
     if labels is None:
-        labels = np.setdiff1d(unique_labels(runs), [0])
-    classes, (truth, guess) = encode_labels(runs, np.unique(labels))
+        labels = np.setdiff1d(unique_labels(pairs), [0])
+    classes, (truth, guess) = encode_labels(pairs, np.unique(labels))
     where = np.searchsorted(classes, labels) + 1  # bin 0 collects the labels that are not asked for
 
     def count(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(codes + 1, weights, len(classes) + 1)[where].astype(np.int64)
 
-    shared = count(truth, lengths * (truth == guess))
-    return Overlap(labels, count(truth, lengths), count(guess, lengths), shared)
+    shared = count(truth, counts * (truth == guess))
+    return Overlap(labels, count(truth, counts), count(guess, counts), shared)

@@ -37,15 +37,15 @@ def instance_f1(y_true: Any, y_pred: Any, *, iou: float = 0.5) -> float:
 
 def object_f1(pair: LabelPair, iou: float = 0.5) -> float:
     """Return one image's score."""
-    runs, lengths = pair.runs
-    (true_ids, rows), (found_ids, columns) = (encode_labels(ids.clip(0)) for ids in runs)
+    pairs, counts = pair.tally
+    (true_ids, rows), (found_ids, columns) = (encode_labels(ids.clip(0)) for ids in pairs)
     n_objects = np.count_nonzero(true_ids) + np.count_nonzero(found_ids)
     if n_objects == 0:
         return 1.0
-    both = runs.min(axis=0) > 0
+    both = pairs.min(axis=0) > 0
     shape = len(true_ids), len(found_ids)
-    shared = csr_array((lengths[both], (rows[both], columns[both])), shape).tocoo()
-    sizes = np.bincount(rows, lengths)[shared.row] + np.bincount(columns, lengths)[shared.col]
+    shared = csr_array((counts[both], (rows[both], columns[both])), shape).tocoo()
+    sizes = np.bincount(rows, counts)[shared.row] + np.bincount(columns, counts)[shared.col]
     shared.data = shared.data / (sizes - shared.data) >= iou
     shared.eliminate_zeros()
     # Up to a threshold of 0.5 an object can have several candidates, and a greedy choice loses.
