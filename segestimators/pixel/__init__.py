@@ -3,6 +3,6 @@
 from ._classifier import PixelClassifier
 from ._svc import SVC
 from ._transformer import PixelTransformer
-from .thresholds import GlobalThreshold
+from .thresholds import GlobalThreshold, LocalThreshold
 
-__all__ = ["SVC", "GlobalThreshold", "PixelClassifier", "PixelTransformer"]
+__all__ = ["SVC", "GlobalThreshold", "LocalThreshold", "PixelClassifier", "PixelTransformer"]

@@ -97,13 +97,13 @@ def _usual_range(values: np.ndarray, levels: np.ndarray, counts: np.ndarray) -> 
     n_extreme = min(max(TAIL * size, 4), size // 50)
     low, high = levels[np.searchsorted(np.cumsum(counts), [n_extreme + 1, size - n_extreme])]
     if levels[-1] > 2 * high - low:
-        high = max(high, _brightest_object(values))
+        high = max(high, brightest_object(values))
     if levels[0] < 2 * low - high:
-        low = min(low, -_brightest_object(-values.astype(float)))
+        low = min(low, -brightest_object(-values.astype(float)))
     return (2 * low - high, 2 * high - low) if high > low else (levels[0], levels[-1])
 
 
-def _brightest_object(values: np.ndarray) -> float:
+def brightest_object(values: np.ndarray) -> float:
     """Return the highest level that several pairs of touching voxels reach."""
     tops = []
     for axis in range(values.ndim):

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from ...core import BaseSegmenter, Image, read_sample
+from .._brightness import brightness, check_channel
 from .._histogram import Histogram
 from .._options import check_option
-from ._brightness import brightness, check_channel
 
 
 class GlobalThreshold(BaseSegmenter):

@@ -1,0 +1,139 @@
+"""Read an image's range, noise, polarity and object size from a few lines across it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from ..._runtime.jit import kernel
+from ...core import Grid
+from .._histogram import brightest_object
+
+SAMPLES_PER_AXIS = 2**13
+TAIL = 2e-3
+SWING = 0.25  # of the range: the least change of brightness that counts as an object's edge
+NOISE_SWING = 6  # the same, in deviations of the noise
+# Irrational steps, for one and two axes, spread lines evenly and never fall in time with a pattern.
+STEPS = {1: [0.618034], 2: [0.754878, 0.569840]}
+
+
+class Survey(NamedTuple):
+    """What a local threshold needs to know about an image."""
+
+    low: float  # the range of the values, without stray pixels
+    high: float
+    noise: float  # its standard deviation
+    looks_dark: bool  # whether the objects are darker than their background
+    dark_chords: np.ndarray  # physical lengths of the stretches that are darker than both sides
+    bright_chords: np.ndarray
+
+
+def survey(values: np.ndarray, mask: np.ndarray | None, grid: Grid) -> Survey:
+    """Survey the inside of a mask, which must not be empty."""
+    # World order picks the same lines however a file stores its axes.
+    values, mask = grid.canonical(values), None if mask is None else grid.canonical(mask)
+    spacing = np.take(grid.spacing, grid.canonical_order)
+    profiles = _profiles(values, mask)
+    joined = np.concatenate(profiles)
+    samples = joined[~np.isnan(joined)]
+    ranked = np.sort(samples)
+    tail = int(TAIL * len(ranked))
+    low = min(float(ranked[tail]), -brightest_object(-samples))
+    high = max(float(ranked[-1 - tail]), brightest_object(samples))
+    if low == high:
+        low, high = float(ranked[0]), float(ranked[-1])
+    noise = _noise(joined)
+
+    swing = max(SWING * (high - low), NOISE_SWING * noise)
+    runs = [_runs(profile.clip(low, high), swing) for profile in profiles]
+    lengths = np.concatenate([run[:, 0] * step for run, step in zip(runs, spacing, strict=True)])
+    is_dark, is_enclosed = np.concatenate(runs)[:, 1:].T > 0
+    if is_enclosed.any():
+        # Objects cover less than their background. The cap discounts margins, and the table
+        # that a page lies on.
+        capped = lengths.clip(max=10 * np.median(lengths))
+        looks_dark = capped[is_dark].sum() < capped[~is_dark].sum()
+    else:
+        looks_dark = ranked[len(ranked) // 2] >= (low + high) / 2
+    chords = lengths[is_enclosed & is_dark], lengths[is_enclosed & ~is_dark]
+    return Survey(low, high, noise, bool(looks_dark), *chords)
+
+
+def _profiles(values: np.ndarray, mask: np.ndarray | None) -> list[np.ndarray]:
+    """Join evenly spread lines along each axis, with NaN after each and outside the mask."""
+    if mask is not None:
+        (box,) = ndimage.find_objects(mask.view(np.uint8))
+        values, mask = values[box], mask[box]
+    # Lines through the extremes find a lone small object, which the others may miss.
+    extremes = [values.argmin(), values.argmax()]
+    if mask is not None and not mask.flat[extremes].any():
+        extremes[0] = mask.argmax()
+    through = np.array(np.unravel_index(extremes, values.shape))
+    profiles = []
+    for axis, length in enumerate(values.shape):
+        across = np.delete(values.shape, axis)
+        wanted = max(SAMPLES_PER_AXIS // length, 16)
+        positions = np.arange(math.prod(across))
+        if len(positions) > wanted:
+            shares = np.outer(STEPS[len(across)], np.arange(1, wanted + 1)) % 1
+            where = np.c_[(shares * across[:, None]).astype(int), np.delete(through, axis, axis=0)]
+        else:
+            where = np.array(np.unravel_index(positions, across))
+        lines = np.full((where.shape[1], length + 1), np.nan)
+        lines[:, :-1] = np.moveaxis(values, axis, -1)[*where]
+        if mask is not None:
+            lines[:, :-1][~np.moveaxis(mask, axis, -1)[*where]] = np.nan
+        profiles.append(lines.ravel())
+    return profiles
+
+
+def _noise(profile: np.ndarray) -> float:
+    """Estimate it from the smaller steps between neighbours, which edges do not reach."""
+    steps = np.sort(np.abs(np.diff(profile)))
+    smaller = steps[: int(0.6 * np.searchsorted(steps, np.nan))]
+    return float(smaller.mean() / 0.56) if len(smaller) else 0.0  # 0.56 for a unit Gaussian
+
+
+@kernel
+def _runs(profile: np.ndarray, swing: float) -> np.ndarray:
+    """Cut lines halfway up each rise or fall of more than ``swing``.
+
+    Return a row per stretch: its length, whether it is dark, and whether cuts bound both its ends.
+    """
+    runs = np.empty((len(profile), 3), np.int64)
+    n_runs = 0
+    start = cut = lowest = highest = turn = direction = 0
+    for at in range(len(profile)):
+        value = profile[at]
+        ended = np.isnan(value)
+        if value < profile[lowest]:
+            lowest = at
+        if value > profile[highest]:
+            highest = at
+        fell = direction >= 0 and profile[highest] - value > swing
+        rose = direction <= 0 and value - profile[lowest] > swing
+        if not (fell or rose or ended):
+            continue
+        extreme = highest if direction > 0 or (direction == 0 and fell) else lowest
+        if direction != 0:  # the slope from the previous turn is now complete
+            middle = (profile[turn] + profile[extreme]) / 2
+            edge = turn + 1
+            while (middle - profile[edge]) * direction > 0:
+                edge += 1
+            runs[n_runs, 0], runs[n_runs, 1], runs[n_runs, 2] = (
+                edge - cut,
+                direction > 0,
+                cut > start,
+            )
+            n_runs, cut = n_runs + 1, edge
+        if ended:
+            if direction != 0:
+                runs[n_runs, 0], runs[n_runs, 1], runs[n_runs, 2] = at - cut, direction < 0, 0
+                n_runs += 1
+            start = cut = lowest = highest = at + 1
+            direction = 0
+        else:
+            turn, direction = extreme, -1 if fell else 1
+            lowest = highest = at
+    return runs[:n_runs]
