@@ -64,7 +64,13 @@ def _wraps_segmenter(wrapper: "BaseWrapper") -> bool:
 
 
 class BaseWrapper(BaseSegmenter):
-    """Reads and gives the same kinds as its ``estimator``, be that a segmenter or a transformer."""
+    """Base class of steps that run another step or pipeline, their ``estimator`` parameter.
+
+    A wrapper reads and gives the same kinds as that one, be it a segmenter or a transformer. As it
+    stands it passes everything through. Override ``_fit(images, labels)``, which sets
+    ``estimator_``, and ``_transform(sample)``. To keep training output such as ``AtlasRegistrar``'s
+    leave-one-out, also define ``_fit_transform(images, labels)``.
+    """
 
     estimator: Any
     estimator_: Any
@@ -82,6 +88,10 @@ class BaseWrapper(BaseSegmenter):
         return any(step.requires_y for step in leaf_steps(self.estimator))
 
     @property
+    def requires_seeds(self) -> bool:
+        return leaf_steps(self.estimator)[0].requires_seeds
+
+    @property
     def classes_(self) -> np.ndarray:
         return known_classes(self.estimator_)
 
@@ -92,8 +102,18 @@ class BaseWrapper(BaseSegmenter):
         """Return one lazy map per image, of the kind that the wrapped estimator gives."""
         return self._defer(self._check(X), "_transform", self.output_kind)
 
+    def _fit(self, images: Any, labels: Any) -> None:
+        self.estimator_ = clone(self.estimator).fit(*unpack(images, labels))
+
+    def _transform(self, sample: Any) -> Any:
+        return apply(self.estimator_, sample)
+
     def _probabilities(self, sample: BaseMap) -> Any:
         return self._transform(sample)
+
+    def _segment(self, sample: BaseMap) -> Any:
+        result = self._run(self._transform, self.output_kind, sample)
+        return result.argmax() if isinstance(result, ProbabilityMap) else result
 
 
 class BaseGroup(BaseImageEstimator):
@@ -150,6 +170,10 @@ class BaseGroup(BaseImageEstimator):
     def requires_y(self) -> bool:
         members = self._members().values()
         return any(step.requires_y for member in members for step in leaf_steps(member))
+
+    @property
+    def requires_seeds(self) -> bool:
+        return any(leaf_steps(member)[0].requires_seeds for member in self._members().values())
 
     def _fit(self, images: Any, labels: Any) -> None:
         self._fit_members(images, labels, fit)

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 
 from ..core import BaseMap, ProbabilityMap, as_object_array
-from ._base import BaseWrapper, apply, read_as, unpack
+from ._base import BaseWrapper, read_as
 from ._examples import example_segmenter
 
 
@@ -43,9 +43,6 @@ class CrossFitted(BaseWrapper):
     def conformance_example(cls) -> Self:
         return cls(example_segmenter(), cv=2)
 
-    def _fit(self, images: Any, labels: Any) -> None:
-        self.estimator_ = clone(self.estimator).fit(*unpack(images, labels))
-
     def _fit_transform(self, images: Any, labels: Any) -> np.ndarray:
         X, y = as_object_array(images.items), as_object_array(labels.items)
         if len(X) < 2:
@@ -64,9 +61,6 @@ class CrossFitted(BaseWrapper):
             ProbabilityMap.lazy(partial(_with_classes, output, self.classes_), like=output)
             for output in outputs
         )
-
-    def _transform(self, sample: BaseMap) -> Any:
-        return apply(self.estimator_, sample)
 
     def _segment(self, sample: BaseMap) -> Any:
         return self.estimator_.predict([sample])[0]

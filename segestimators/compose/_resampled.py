@@ -11,6 +11,7 @@ from ..core import Grid, Image, LabelMap, WarpedAtlases, as_object_array, leaf_s
 from ..preprocessing import grid_with_spacing, move_intensities, move_labels, move_mask, move_result
 from ._base import BaseWrapper, apply, fit_transform
 from ._examples import example_segmenter
+from ._other_grid import image_on_grid
 
 
 class Resampled(BaseWrapper):
@@ -81,20 +82,17 @@ class Resampled(BaseWrapper):
 
     def _working_image(self, image: Image) -> Image:
         grid = grid_with_spacing(image.grid, self.spacing_[np.argsort(image.grid.canonical_order)])
-        like = image._replace(
-            grid=grid,
+        finer = image if self.upsampler_ is None else self.upsampler_.transform([image])[0]
+        return image_on_grid(
+            image,
+            grid,
+            partial(_move_there, finer),
             seeds=None if image.seeds is None else move_labels(image.seeds, image.grid, grid),
             mask=None if image.mask is None else move_mask(image.mask, image.grid, grid),
         )
-        finer = image if self.upsampler_ is None else self.upsampler_.transform([image])[0]
-        return Image.lazy(partial(_move_there, finer, like), like=like)
 
     def _transform(self, image: Image) -> Any:
         return move_result(apply(self.estimator_, self._working_image(image)), image)
-
-    def _segment(self, image: Image) -> LabelMap:
-        result = self._transform(image)
-        return result if isinstance(result, LabelMap) else result.argmax()
 
 
 def _move_there(image: Image, like: Image) -> Image:
