@@ -79,12 +79,13 @@ def test_installed_plugins_work_in_worker_processes_beside_broken_ones(tmp_path)
     install(tmp_path, "crashes", "raise RuntimeError('no GPU')")
     hook = "from segestimators import hookimpl\n@hookimpl\ndef segestimators_"
     install(tmp_path, "misspelt", hook + "feature(): return {}")
+    install(tmp_path, "unmarked", "def segestimators_features(): return {}")
     install(tmp_path, "cubes", hook + "features(): return {'cube': lambda b, s: [b.values ** 3]}")
     result = run(
         """
         from sklearn.model_selection import GridSearchCV
         from sklearn.pipeline import make_pipeline
-        from segestimators import *
+        from segestimators import SVC, FeatureExtractor, make_phantoms
 
         grid = {"featureextractor__features": [["cube"]]}
         pipeline = make_pipeline(FeatureExtractor([1]), SVC())
@@ -96,3 +97,30 @@ def test_installed_plugins_work_in_worker_processes_beside_broken_ones(tmp_path)
     assert "cube(1)" in result.stdout
     assert "'crashes:main' is broken" in result.stderr
     assert "'misspelt:main' is broken" in result.stderr
+    assert "unmarked has no function that is marked with @hookimpl" in result.stderr
+
+
+def test_installed_plugins_may_clash_or_look_names_up_as_they_load(tmp_path):
+    source = """
+        from segestimators import all_estimators, hookimpl
+        assert "SVC" in all_estimators()
+        @hookimpl
+        def segestimators_estimators(): return {"Twin": dict, __name__: dict}
+        """
+    install(tmp_path, "castor", source)
+    install(tmp_path, "pollux", source)
+    result = run(
+        """
+        import castor
+        from segestimators import get_estimator
+
+        assert get_estimator("castor") is get_estimator("pollux") is dict
+        try:
+            get_estimator("Twin")
+        except ValueError as error:
+            print(error)
+        """,
+        tmp_path,
+    )
+    assert "castor:main and pollux:main" in result.stdout
+    assert not result.stderr

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -25,20 +24,31 @@ def _report(plugin: str, error: BaseException) -> None:
     )
 
 
-@cache
+_discovered: list[pluggy.PluginManager] = []
+
+
 def _manager() -> pluggy.PluginManager:
-    manager = pluggy.PluginManager("segestimators")
+    if _discovered:
+        return _discovered[0]
+    manager, is_complete = pluggy.PluginManager("segestimators"), True
     manager.add_hookspecs(_hooks)
     # Not load_setuptools_entrypoints: it stops at the first plugin that fails to import.
     for entry in entry_points(group="segestimators"):
         name = f"{entry.dist.name}:{entry.name}" if entry.dist else entry.name
         try:
-            manager.register(entry.load(), name)
+            plugin = entry.load()
+            manager.register(plugin, name)
             manager.check_pending()  # catches a misspelt hook
+            if getattr(getattr(plugin, "__spec__", None), "_initializing", False):
+                is_complete = False  # it looks a name up as it is imported; its hooks may follow
+            elif not manager.get_hookcallers(plugin):
+                raise TypeError(f"{entry.value} has no function that is marked with @hookimpl")
         except (Exception, SystemExit) as error:
             if manager.has_plugin(name):
                 manager.unregister(name=name)
             _report(name, error)
+    if is_complete:
+        _discovered.append(manager)
     return manager
 
 
