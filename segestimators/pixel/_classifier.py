@@ -46,7 +46,7 @@ class BasePixelClassifier(CachedStepMixin, BaseSegmenter):
             self._learn(*hold_out(pixels, self.n_samples, rng), rng)
 
     def _sample(self, images: Any, labels: Any) -> tuple[Pixels, np.random.Generator]:
-        """Draw the pixels. Fits that differ only in the classifier share them through ``memory``."""
+        """Draw the pixels, which ``memory`` shares among fits that differ only in the model."""
         n_pixels = self.n_samples + min(4 * self.n_samples, HELD_OUT_PIXELS)
         rng = generator(self.random_state)
         return recall(
