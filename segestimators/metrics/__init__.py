@@ -1,7 +1,7 @@
 """Scores that compare lists of label maps."""
 
 from ._evaluate import DEFAULT_METRICS, evaluate, name_images
-from ._instances import instance_f1
+from ._instances import instance_f1, match_objects
 from ._names import (
     Metric,
     dice_scorer,
@@ -37,6 +37,7 @@ __all__ = [
     "instance_f1_scorer",
     "iou_score",
     "iou_scorer",
+    "match_objects",
     "mean_surface_distance",
     "mean_surface_distance_scorer",
     "name_images",

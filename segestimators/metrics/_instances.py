@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from ..core import LabelPair, encode_labels, read_label_pairs
+from ..core import LabelPair, encode_labels, read_label_pairs, unique_labels
 from ._comparison import check_option
 
 
@@ -37,11 +37,14 @@ def instance_f1(y_true: Any, y_pred: Any, *, iou: float = 0.5) -> float:
 
 def object_f1(pair: LabelPair, iou: float = 0.5) -> float:
     """Return one image's score."""
+    n_objects = sum(np.count_nonzero(unique_labels(ids)) for ids in pair.tally[0])
+    return float(2 * len(match_objects(pair, iou)[0]) / n_objects) if n_objects else 1.0
+
+
+def match_objects(pair: LabelPair, iou: float = 0.5) -> tuple[np.ndarray, np.ndarray]:
+    """Return the true and the predicted ids of as many one-to-one pairs as there can be."""
     pairs, counts = pair.tally
     (true_ids, rows), (found_ids, columns) = (encode_labels(ids.clip(0)) for ids in pairs)
-    n_objects = np.count_nonzero(true_ids) + np.count_nonzero(found_ids)
-    if n_objects == 0:
-        return 1.0
     both = pairs.min(axis=0) > 0
     shape = len(true_ids), len(found_ids)
     shared = csr_array((counts[both], (rows[both], columns[both])), shape).tocoo()
@@ -49,5 +52,5 @@ def object_f1(pair: LabelPair, iou: float = 0.5) -> float:
     shared.data = shared.data / (sizes - shared.data) >= iou
     shared.eliminate_zeros()
     # Up to a threshold of 0.5 an object can have several candidates, and a greedy choice loses.
-    partners = maximum_bipartite_matching(shared.tocsr())
-    return float(2 * np.count_nonzero(partners >= 0) / n_objects)
+    partners = maximum_bipartite_matching(shared.tocsr(), perm_type="column")
+    return true_ids[partners >= 0], found_ids[partners[partners >= 0]]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import FigureBase
@@ -12,11 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from ..core import Grid, as_image, as_label_map, encode_labels, unique_labels
+from ._slices import PALETTE, cut_plane, displayable
 
 _MAX_LEGEND_ENTRIES = 10
 _TRUTH_COLOUR = "yellow"
-# Saturated shades first, without the greys and yellows that the image and the outline use.
-_PALETTE = colormaps["tab20"]([0, 2, 4, 6, 8, 10, 12, 18, 1, 3, 5, 7, 9, 11, 13, 19])
 
 
 class _Layers(NamedTuple):
@@ -61,7 +59,7 @@ def plot_segmentation(
         np.zeros(image.shape, np.int8) if given is None else as_label_map(given).on(image)
         for given in (labels, truth)
     ]
-    layers = _Layers(_displayable(image.channels()), *maps)
+    layers = _Layers(displayable(image.channels()), *maps)
     if image.ndim == 2:
         planes = [(layers, image.spacing)]
     else:
@@ -72,7 +70,7 @@ def plot_segmentation(
         figure = plt.figure(figsize=(3.5 * len(planes) + 2, 4.5), layout="constrained")
 
     classes = np.setdiff1d(unique_labels(layers.labels), [0])
-    colours = _PALETTE[np.arange(len(classes)) % len(_PALETTE)]
+    colours = PALETTE[np.arange(len(classes)) % len(PALETTE)]
     for axes, (plane, spacing) in zip(
         figure.subplots(1, len(planes), squeeze=False)[0], planes, strict=True
     ):
@@ -92,15 +90,6 @@ def plot_segmentation(
     return figure
 
 
-def _displayable(channels: np.ndarray) -> np.ndarray:
-    """Scale to [0, 1] with colours last: three channels as RGB, and otherwise the first as grey."""
-    values = np.moveaxis(channels if len(channels) == 3 else channels[:1], 0, -1).astype(np.float32)
-    finite = values[np.isfinite(values)]
-    low, high = np.percentile(finite, [0.5, 99.5]) if finite.size else (0, 1)
-    scaled = np.nan_to_num((values - low) / (high - low or 1)).clip(0, 1)
-    return np.broadcast_to(scaled, (*values.shape[:-1], 3))
-
-
 def _three_planes(
     layers: _Layers, grid: Grid, index: Sequence[int] | None
 ) -> list[tuple[_Layers, tuple[float, ...]]]:
@@ -111,16 +100,8 @@ def _three_planes(
         ]
     if len(index) != 3 or not all(0 <= i < n for i, n in zip(index, grid.shape, strict=True)):
         raise ValueError(f"index must name a voxel of shape {grid.shape}, got {index}.")
-    order = grid.canonical_order
-    planes = []
-    for place, axis in enumerate(order):
-        cut = (slice(None),) * axis + (slice(int(index[axis]), int(index[axis]) + 1),)
-        shown = [grid.canonical(layer[cut]).squeeze(place) for layer in layers]
-        spacing = tuple(grid.spacing[other] for other in order if other != axis)
-        if grid.has_position:
-            shown, spacing = [layer.swapaxes(0, 1)[::-1] for layer in shown], spacing[::-1]
-        planes.append((_Layers(*shown), spacing))
-    return planes
+    planes = [cut_plane(layers, grid, axis, int(index[axis])) for axis in grid.canonical_order]
+    return [(_Layers(*shown), spacing) for shown, spacing in planes]
 
 
 def _draw(
