@@ -1,0 +1,41 @@
+"""Turn errors and warnings into single lines."""
+
+import sys
+import warnings
+from typing import Any
+
+import click
+
+_SELF_EXPLAINING = (ValueError, TypeError, OSError, ImportError, RuntimeError)
+
+
+def one_line(error: BaseException) -> str:
+    """Return an error's message without line breaks, and its type where that helps."""
+    text = " ".join(str(error).split())
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"{error.strerror}: '{error.filename}'."
+    return (
+        text if text and isinstance(error, _SELF_EXPLAINING) else f"{type(error).__name__}: {text}"
+    )
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+class OneLineErrors(click.Group):
+    """Reports a command's failure without a traceback, unless ``--debug`` is given."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
+        except click.UsageError as error:
+            raise click.UsageError(error.format_message()) from error  # without the usage lines
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if ctx.params["debug"]:
+                raise
+            raise click.ClickException(one_line(error)) from error
