@@ -15,6 +15,7 @@ from ._objects import Objects
 
 LEAST_SIGMA = 0.6  # in voxels
 GROWTH = 0.45  # these two balance the errors on digital balls and rotated boxes
+CHORD_OF_UNIT_BALL = 1.4  # roughly, in 2-D and 3-D
 OBJECTS_PER_TASK = 64
 
 
@@ -42,7 +43,9 @@ def _sigmas(objects: Objects, axes: np.ndarray) -> np.ndarray:
     cube root of the radius makes both errors vanish as the voxels shrink.
     """
     spacing = np.linalg.norm(axes, axis=0)
-    radii = (objects.counts * spacing.prod()) ** (1 / len(axes)) / 1.7  # of equal balls
+    # The mean chord follows a thin or scattered object's detail, which its size would not.
+    chords_per_length = sum(objects.count_runs(axis) / step for axis, step in enumerate(spacing))
+    radii = len(axes) * objects.counts / chords_per_length / CHORD_OF_UNIT_BALL
     coarsest = spacing.max()
     widths = coarsest * np.maximum(GROWTH * np.cbrt(radii / coarsest), LEAST_SIGMA)
     widths = np.minimum(widths, radii / 4)  # thick slices must not blur away a small object

@@ -79,6 +79,12 @@ class Objects:
         """Each voxel's row, or -1, as int32."""
         return np.ascontiguousarray(encode_labels(self.labels, self.ids)[1], np.int32)
 
+    def count_runs(self, axis: int) -> np.ndarray:
+        """Return how often lines of voxels along an axis enter each object."""
+        codes = np.moveaxis(self.codes, axis, 0)
+        entries = np.concatenate([codes[0].ravel(), codes[1:][codes[1:] != codes[:-1]]])
+        return np.bincount(entries + 1, minlength=len(self) + 1)[1:]
+
     @cached_property
     def _inside(self) -> np.ndarray:
         return self.labels > 0

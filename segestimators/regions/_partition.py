@@ -107,7 +107,7 @@ class Partition:
         """Replace a region by ``parts``, which numbers its voxels from 1 within its box."""
         old, first_id = self.regions[region], self.next_id
         objects = Objects(parts)
-        change = self._remove([region], len(objects))
+        change = self._remove([region], range(first_id, first_id + len(objects)))
         objects.ids = objects.ids + (first_id - 1)
         ids = np.add(parts, first_id - 1, dtype=self.owners.dtype)
         np.copyto(self.owners[old.box], ids, where=parts > 0)
@@ -115,10 +115,9 @@ class Partition:
         self._add_contacts(np.maximum(old.start - 1, 0), old.stop + 1, first_id)
         return change
 
-    def merge(self, groups: Sequence[Sequence[int]]) -> Change:
-        """Replace each group of regions by its union."""
-        change = self._remove([region for group in groups for region in group], len(groups))
-        unions = dict(zip(change.added, groups, strict=True))
+    def merge(self, unions: Mapping[int, Sequence[int]]) -> Change:
+        """Replace groups of regions by their unions, under a new id or that of a member."""
+        change = self._remove([region for group in unions.values() for region in group], [*unions])
         heirs = {region: new for new, group in unions.items() for region in group}
         for new, group in unions.items():
             self.regions[new] = pooled([change.regions[region] for region in group])
@@ -132,7 +131,7 @@ class Partition:
         return change
 
     def delete(self, regions: Sequence[int]) -> Change:
-        change = self._remove(regions, 0)
+        change = self._remove(regions, ())
         for region in regions:
             self._paint(change, region, 0)
         return change
@@ -153,16 +152,16 @@ class Partition:
                 self.contacts.setdefault(other, {})[region] = area
             self.contacts[region] = dict(contacts)
 
-    def _remove(self, regions: Sequence[int], n_added: int) -> Change:
+    def _remove(self, regions: Sequence[int], added: Sequence[int]) -> Change:
         change = Change(
             {region: self.regions[region] for region in regions},
             {region: dict(self.contacts[region]) for region in regions},
             {region: np.packbits(self.mask(region)) for region in regions},
-            range(self.next_id, self.next_id + n_added),
+            added,
             self.next_id,
         )
         self._unlink(regions)
-        self.next_id += n_added
+        self.next_id = max(self.next_id, max(added, default=0) + 1)
         return change
 
     def _unlink(self, regions: Iterable[int]) -> None:

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 class RegionGraph:
     """Regions of a 2-D or 3-D image and their contacts, to split, merge and name by hand.
 
-    Methods take a region's id, or a name for all the regions that bear it. A new region gets a
-    new id. The operations so far form a ``scenario``, which ``ScenarioSegmenter`` replays on other
+    Methods take a region's id, or a name for all the regions that bear it. Splits and merges give
+    new ids. The operations so far form a ``scenario``, which ``ScenarioSegmenter`` replays on other
     images. In a notebook the graph draws itself.
 
     Parameters
@@ -132,7 +132,7 @@ class RegionGraph:
         ids = self._find(regions)
         if len(ids) < 2:
             raise ValueError(f"merge needs two or more different regions, got {ids}.")
-        change = self._partition.merge([ids])
+        change = self._partition.merge({self._partition.next_id: ids})
         step = {"operation": "merge", "regions": ids, "into": change.added[0]}
         self._history.append(Entry(step, change))
         return change.added[0]
@@ -159,6 +159,8 @@ class RegionGraph:
 
     def simplify(self, *, min_size: float = 0, min_similarity: float | None = None) -> None:
         """Merge similar neighbours, and then small regions, but never two of different names.
+
+        Each union keeps the id of its largest part.
 
         Parameters
         ----------

@@ -14,13 +14,17 @@ def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def groups_to_merge(
     partition: Partition, spreads: np.ndarray, min_size: float, min_similarity: float | None
-) -> list[list[int]]:
-    """Return groups of two or more regions, without changing the partition."""
+) -> dict[int, list[int]]:
+    """Return groups of two or more regions, each under the id of its largest member."""
     groups = _Groups(partition, spreads)
     while min_similarity is not None and groups.join_similar(min_similarity):
         pass
     groups.absorb_small(min_size / partition.voxel_volume * (1 - 1e-9))
-    return sorted(sorted(members) for members in groups.members.values() if len(members) > 1)
+    return {
+        max(sorted(members), key=lambda region: partition.regions[region].n_voxels): members
+        for members in groups.members.values()
+        if len(members) > 1
+    }
 
 
 class _Groups:
