@@ -1,12 +1,14 @@
 import os
 import socket
 import sys
+import threading
 import warnings
 from pathlib import Path
 
 import joblib
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -19,9 +21,12 @@ from segestimators import (
     LabelFuser,
     PixelClassifier,
     make_phantoms,
+    read_labels,
+    save_model,
 )
 from segestimators._runtime.cluster import on_cluster
 from segestimators.atlas import Transform
+from segestimators.cli import main
 
 distributed = pytest.importorskip("distributed")
 X, y = make_phantoms(12, (64, 64), deformation=0.02)
@@ -178,6 +183,26 @@ def test_errors_and_warnings_reach_the_caller(remote, tmp_path):
             model.predict([X[0], np.full((64, 64), np.nan), *X])
         with pytest.warns(UserWarning, match=r"X\[1\] is blank"):
             model.predict([X[0], np.zeros((64, 64))])
+
+
+def test_a_late_task_that_cannot_be_sent_is_an_error_and_not_a_hang(cluster):
+    tasks = map(joblib.delayed(str), [*range(9), threading.Lock()])
+    with on_cluster(cluster), pytest.raises(TypeError, match="pickle"):
+        joblib.Parallel(timeout=60)(tasks)
+
+
+def test_the_command_line_predicts_a_cohort(cluster, sent, tmp_path):
+    model = make_pipeline(FeatureExtractor([1]), PixelClassifier.conformance_example())
+    file, scans, results = (tmp_path / name for name in ("model.skops", "scans", "results"))
+    save_model(model.fit(X[:2], y[:2]), file)
+    scans.mkdir()
+    for index in range(3):
+        X[index].save(scans / f"{index}.nii")
+    command = ["predict", file, scans, "-o", results, "--scheduler", cluster.scheduler_address]
+    run = CliRunner().invoke(main, list(map(str, command)))
+    assert run.exit_code == 0, run.output
+    assert len(sent) == 3
+    assert_same([read_labels(results / f"{i}.nii") for i in range(3)], model.predict(X[:3]))
 
 
 def test_prediction_outlives_a_worker(cluster, tmp_path):

@@ -10,6 +10,7 @@ import pickle
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class ClusterBackend(ParallelBackendBase):
         self._seen: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._shared: dict[int, tuple[Any, Any]] = {}  # holding the object keeps its id its own
         self._running: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._warned: dict[Any, Any] = {}
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
         if n_jobs == 1:
@@ -48,6 +50,18 @@ class ClusterBackend(ParallelBackendBase):
         return max(n_threads, 2)  # joblib takes 1 to mean this process
 
     def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
+        try:
+            pickled, parts = self._pack(func)
+            future = self._submit(_run_task, pickled, *parts.values(), names=" ".join(parts))
+            self._running.add(future)
+        except Exception as error:  # raised in a callback's thread, it would leave joblib waiting
+            future = Future()
+            future.set_exception(error)
+        future.add_done_callback(callback)
+        return future
+
+    def _pack(self, func: Callable[[], Any]) -> tuple[bytes, dict[str, Any]]:
+        """Pickle a task, and return by name the shared inputs that the pickle leaves out."""
         import cloudpickle
 
         parts, met = {}, {}
@@ -72,15 +86,12 @@ class ClusterBackend(ParallelBackendBase):
         pickler.persistent_id = refer
         pickler.dump(func)
         self._seen.update(met)
-        future = self._submit(_run_task, stream.getvalue(), *parts.values(), names=" ".join(parts))
-        self._running.add(future)
-        future.add_done_callback(callback)
-        return future
+        return stream.getvalue(), parts
 
     def retrieve_result_callback(self, future: Any) -> Any:
         result, caught = future.result()
         for message, filename, line in caught:
-            warnings.warn_explicit(message, type(message), filename, line)
+            warnings.warn_explicit(message, type(message), filename, line, registry=self._warned)
         return result
 
     def abort_everything(self, ensure_ready: bool = True) -> None:
