@@ -1,11 +1,14 @@
 """Count the pairs of values in two label arrays."""
 
+from typing import Any
+
 import numpy as np
 
 from .._runtime.jit import kernel
 
 _CHUNK = 2**15  # voxels that are converted at a time, so that they stay in the processor's cache
 _SLOTS = 2**13
+_OPERAND_FLAGS: Any = ["readonly", "contig", "aligned"]  # one layout, so one compilation
 
 
 def tally_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -19,7 +22,7 @@ def tally_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     chunks = np.nditer(
         [first, second],
         ["external_loop", "buffered"],
-        [["readonly", "contig", "aligned"]] * 2,
+        [_OPERAND_FLAGS] * 2,
         op_dtypes=[np.int32 if narrow else np.int64] * 2,
         buffersize=_CHUNK,
     )

@@ -19,8 +19,9 @@ KINDS = {
     "not scored": "#4b3a63",
 }
 _KIND_OPACITIES = (0.9, 0.9, 0.9, 0.35, 0.6)
-_LABEL_OPACITY = 0.55
-_NO_IMAGE = 0.08
+_LABEL_OPACITY, _LONE_LABEL_OPACITY = 0.55, 0.9
+_MOST_PIXELS = 2**22  # larger slices are thinned out before they are coloured
+_DIMMING, _NO_IMAGE = 0.7, 0.08
 _WEIGHT_OF_SEEING_BOTH = 3
 _MARGIN, _LEAST_MARGIN_IN_VOXELS = 0.15, 10
 
@@ -61,22 +62,25 @@ def view_errors(
         layers, spacing = cut_plane(layers, grid, axis, index)
         place = f"slice {index} of axis {axis}"
     box = _around(_is_labelled(layers[2]), spacing)
-    truth, guess, kinds, *intensities = (layer[box] for layer in layers)
+    step = int(np.ceil(np.sqrt(layers[2][box].size / _MOST_PIXELS)))
+    truth, guess, kinds, *intensities = (layer[box][::step, ::step] for layer in layers)
 
     if intensities:
-        backdrop, opacity = displayable(np.moveaxis(intensities[0], -1, 0)), _LABEL_OPACITY
+        backdrop = displayable(np.moveaxis(intensities[0], -1, 0))
+        opacity = _LABEL_OPACITY if only is None else _LONE_LABEL_OPACITY
     else:
         backdrop, opacity = np.full((*kinds.shape, 3), _NO_IMAGE), 1
     pictures = {"Image": backdrop} if intensities else {}
+    dimmed = _DIMMING * backdrop  # or pale labels would vanish on bright tissue
     for title, labels in (("Truth", truth), ("Prediction", guess)):
         colours = PALETTE[encode_labels(labels, classes)[1] % len(PALETTE), :3]
-        pictures[title] = _blend(backdrop, colours, opacity * np.isin(labels, shown))
+        pictures[title] = _blend(dimmed, colours, opacity * np.isin(labels, shown))
     colours = np.array([*map(to_rgb, KINDS.values()), (0, 0, 0)])[kinds]
-    grey = 0.7 * backdrop.mean(axis=-1, keepdims=True)
+    grey = dimmed.mean(axis=-1, keepdims=True)
     pictures["Errors"] = _blend(grey, colours, np.array([*_KIND_OPACITIES, 0])[kinds])
     height, width = np.multiply(kinds.shape, spacing)
     return ErrorView(
-        {t: np.uint8(255 * p + 0.5) for t, p in pictures.items()}, width / height, place
+        {t: np.rint(255 * p).astype(np.uint8) for t, p in pictures.items()}, width / height, place
     )
 
 

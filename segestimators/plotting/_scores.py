@@ -1,13 +1,13 @@
 """Box plots of scores."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cbook import boxplot_stats
-from matplotlib.figure import FigureBase
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.patches import Patch
 from matplotlib.ticker import SymmetricalLogLocator
 
@@ -117,7 +117,8 @@ class BoxPlots:
         panels[0].set_yticks(range(n_rows), self.row_names, parse_math=False, size=size)
         if n_methods > 1:
             handles = [Patch(facecolor=colour, edgecolor=_INK) for colour in colours]
-            where = "outside lower center" if figure.get_constrained_layout() else "lower center"
+            makes_room = cast(Figure, figure).get_constrained_layout()  # a SubFigure has it too
+            where: Any = "outside lower center" if makes_room else "lower center"
             legend = figure.legend(
                 handles, [""] * n_methods, loc=where, ncols=min(n_methods, len(panels) * 2)
             )
