@@ -1,6 +1,7 @@
 """Draw a ``RegionGraph``: its regions over the image, beside its nodes and edges."""
 
 import io
+import textwrap
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure, FigureBase
+from matplotlib.patches import Patch
 
 from ..core import encode_labels
 
@@ -17,7 +19,8 @@ if TYPE_CHECKING:
     from ._region_graph import RegionGraph
 
 MAX_NODES = 18
-_SIZE = (9, 4.2)
+LEGEND_WIDTH = 48  # characters
+_SIZE = (10, 4.2)
 _COLOURS = matplotlib.colormaps["tab20"]([0, 2, 4, 6, 8, 10, 12, 16, 18, *range(1, 14, 2), 17, 19])
 
 
@@ -28,7 +31,7 @@ def as_svg(graph: "RegionGraph") -> str:
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         draw(graph, figure)
-        figure.savefig(stream, format="svg", metadata={"Date": None})
+        figure.savefig(stream, format="svg", metadata={"Date": None}, bbox_inches="tight")
     return stream.getvalue()
 
 
@@ -44,9 +47,9 @@ def draw(graph: "RegionGraph", figure: FigureBase | None) -> FigureBase:
     colours = _COLOURS[np.arange(len(nodes)) % len(_COLOURS)]
     colours[:, 3] = 0.2
     colours[nodes.index.get_indexer(shown.index)] = _COLOURS[: len(shown)] * [1, 1, 1, 0.6]
-    pictures, network = figure.subfigures(1, 2, width_ratios=[4, 5])
-    _draw_regions(pictures, graph, nodes.index.to_numpy(), colours)
-    axes = network.subplots()
+    halves: Any = figure.subfigures(1, 2, width_ratios=[2, 3])
+    _draw_regions(halves[0], graph, nodes.index.to_numpy(), colours)
+    axes = halves[1].subplots()
     _draw_network(axes, shown, graph.edges)
     if len(shown) < len(nodes):
         axes.set_title(f"{len(shown)} of {len(nodes)} regions", fontsize=9)
@@ -78,7 +81,7 @@ def _draw_regions(figure: Any, graph: "RegionGraph", ids: np.ndarray, colours: n
 
 def _draw_network(axes: Axes, nodes: pd.DataFrame, edges: pd.DataFrame) -> None:
     """Put the nodes on a circle: nested regions share a centroid, which would hide them."""
-    axes.set(xlim=(-2.1, 2.1), ylim=(-1.5, 1.5), aspect="equal")
+    axes.set(xlim=(-1.5, 1.5), ylim=(-1.4, 1.4), aspect="equal")
     axes.set_axis_off()
     if nodes.empty:
         return
@@ -93,18 +96,22 @@ def _draw_network(axes: Axes, nodes: pd.DataFrame, edges: pd.DataFrame) -> None:
     shades = matplotlib.colormaps["Greys"](0.3 + 0.6 * edges["similarity"].to_numpy())
     axes.add_collection(LineCollection(places[ends[is_shown]], linewidths=widths, colors=shades))
     areas = 60 + 540 * nodes["size"] / nodes["size"].max()
-    axes.scatter(*places.T, s=areas, c=_COLOURS[: len(nodes)], edgecolors="white", zorder=3)
-    for (x, y), region, name, area in zip(places, nodes.index, nodes["name"], areas, strict=True):
-        gap = np.sqrt(area) / 2 + 5
+    x, y = places.T
+    axes.scatter(x, y, s=areas, c=_COLOURS[: len(nodes)], edgecolors="white", zorder=3)
+    for place, region, area in zip(places, nodes.index, areas, strict=True):
+        offset = place * (np.sqrt(area) / 2 + 6 + np.array([2.5 * len(str(region)), 2]))
         axes.annotate(
-            str(region) if pd.isna(name) else f"{region}: {name}",
-            (x, y),
-            (gap * x, gap * y),
-            textcoords="offset points",
-            ha="left" if x > 0 else "right",
-            va="bottom" if y > 0.5 else "top" if y < -0.5 else "center",
-            fontsize=9,
-            parse_math=False,
-            usetex=False,
-            in_layout=False,
+            str(region), place, offset, textcoords="offset points", ha="center", va="center"
         )
+    # A legend makes room for names of any length.
+    named = [
+        Patch(color=colour, label=textwrap.fill(f"{region}: {name}", LEGEND_WIDTH))
+        for (region, name), colour in zip(nodes["name"].items(), _COLOURS, strict=False)
+        if name is not None
+    ]
+    if named:
+        legend = axes.legend(
+            handles=named, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9
+        )
+        for text in legend.get_texts():
+            text.set(parse_math=False, usetex=False)

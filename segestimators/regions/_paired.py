@@ -1,5 +1,6 @@
 """Bring a label map and its image onto one grid."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,9 @@ def labels_with_image(labels: Any, image: Any = None, spacing: Any = None) -> La
 
 
 def _is_list_of_maps(labels: Any) -> bool:
-    return isinstance(labels, list | tuple) and any(isinstance(item, LabelMap) for item in labels)
+    return isinstance(labels, list | tuple) and any(
+        isinstance(item, str | os.PathLike) or getattr(item, "ndim", 0) > 1 for item in labels
+    )
 
 
 def _as_image_of(image: Any, labels: LabelMap) -> Image:

@@ -48,7 +48,9 @@ class RegionFeatures:
         if not np.isfinite(largest).all():
             raise ValueError("The features overflow float32. Scale the intensities down.")
         self.names += [f"position_{axis}" for axis in range(grid.ndim)]
-        self.noise = ROUNDING * np.array([*largest, *[min(grid.spacing)] * grid.ndim], float)
+        # Intensities pass through no filter, so only float64 sums round them.
+        rounding = [ROUNDING ** (2 if name.startswith("intensity") else 1) for name in self.names]
+        self.noise = np.multiply(rounding, [*largest, *[min(grid.spacing)] * grid.ndim])
 
     def find(self, name: str) -> list[int]:
         """Return the column of that name, or all the columns of the feature of that name."""

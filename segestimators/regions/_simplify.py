@@ -16,30 +16,36 @@ def groups_to_merge(
     partition: Partition, spreads: np.ndarray, min_size: float, min_similarity: float | None
 ) -> dict[int, list[int]]:
     """Return groups of two or more regions, each under the id of its largest member."""
-    groups = _Groups(partition, spreads)
+    regions, n_features = partition.regions, len(spreads)
+    # Ties go by place, so that the numbering of the regions does not matter.
+    ids = sorted(regions, key=lambda region: regions[region].means[n_features:].tolist())
+    groups = _Groups(partition, ids, spreads)
     while min_similarity is not None and groups.join_similar(min_similarity):
         pass
     groups.absorb_small(min_size / partition.voxel_volume * (1 - 1e-9))
+    unions = ([ids[rank] for rank in sorted(ranks)] for ranks in groups.members.values())
     return {
-        max(sorted(members), key=lambda region: partition.regions[region].n_voxels): members
-        for members in groups.members.values()
-        if len(members) > 1
+        max(union, key=lambda region: regions[region].n_voxels): union
+        for union in unions
+        if len(union) > 1
     }
 
 
 class _Groups:
-    """A scratch copy of the graph without voxels. Each group goes by the id of one member."""
+    """A scratch copy of the graph without voxels. A group goes by a member's index in ``ids``."""
 
-    def __init__(self, partition: Partition, spreads: np.ndarray) -> None:
-        regions = partition.regions
-        self.members = {region: [region] for region in regions}
-        self.leaders = {region: region for region in regions}
-        self.counts = {region: node.n_voxels for region, node in regions.items()}
-        self.names = {region: node.name for region, node in regions.items()}
-        self.means = {
-            region: node.means[: len(spreads)] / spreads for region, node in regions.items()
+    def __init__(self, partition: Partition, ids: list[int], spreads: np.ndarray) -> None:
+        nodes = [partition.regions[region] for region in ids]
+        ranks = {region: rank for rank, region in enumerate(ids)}
+        self.members = {rank: [rank] for rank in range(len(ids))}
+        self.leaders = {rank: rank for rank in self.members}
+        self.counts = {rank: node.n_voxels for rank, node in enumerate(nodes)}
+        self.names = [node.name for node in nodes]
+        self.means = [node.means[: len(spreads)] / spreads for node in nodes]
+        self.contacts = {
+            ranks[region]: {ranks[other]: area for other, area in areas.items()}
+            for region, areas in partition.contacts.items()
         }
-        self.contacts = {region: dict(areas) for region, areas in partition.contacts.items()}
 
     def join_similar(self, least: float) -> bool:
         """Go once through the similar pairs, most similar first. Tell whether any were joined."""

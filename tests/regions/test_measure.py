@@ -182,6 +182,7 @@ def test_no_objects_give_the_same_columns():
         ({"image": np.ones((6, 6))}, "has shape"),
         ({"image": np.full((5, 6), np.nan)}, "NaN"),
         ({"spacing": (1, 2, 3)}, "spacing must be"),
+        ({"labels": [np.eye(3), np.eye(3)]}, "one at a time"),
         ({"labels": [LabelMap(np.eye(3))]}, "one at a time"),
     ],
 )

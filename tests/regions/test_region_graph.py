@@ -2,6 +2,7 @@ import xml.etree.ElementTree as ET
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
@@ -120,6 +121,21 @@ def test_simplify_merges_by_similarity_and_size_but_keeps_names_apart():
     graph.simplify(min_size=2, min_similarity=0.99)
     assert_array_equal(graph.labels, [[1, 1, 1, 1, 4, 4, 4, 5, 5]])
     assert graph.nodes["name"].tolist() == [None, "one", "other"]
+
+
+def test_simplify_does_not_depend_on_the_numbering():
+    rng = np.random.default_rng(0)
+    image, results = rng.random((9, 9)), []
+    for labels in (np.arange(81), rng.permutation(81)):
+        graph = RegionGraph(image, labels.reshape(9, 9) + 1)
+        graph.simplify(min_size=5, min_similarity=0.9)
+        results.append(pd.factorize(np.ravel(graph.labels))[0])
+    assert_array_equal(*results)
+    assert 1 < results[0].max() < 16
+
+
+def test_faint_contrast_on_a_large_offset_is_split():
+    assert len(RegionGraph(np.eye(9) + 1e6).split(1)) == 2
 
 
 def test_names_give_the_segmentation():
