@@ -1,19 +1,42 @@
-"""NIfTI, through nibabel."""
+"""NIfTI and Analyze, through nibabel."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.openers import ImageOpener
 
+from ._geometry import MILLIMETRES, affine_in_space
 from ._stored import Stored
-
-_MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
 
 
 def open_image(path: Path, *, labels: bool) -> Stored:
-    return from_nibabel(nibabel.load(path, mmap=False))
+    image = _load(path)
+    stored = from_nibabel(image)
+
+    def read() -> np.ndarray:
+        with ImageOpener(image.get_filename()) as file:
+            image.dataobj.file_like = file
+            values = stored.read()
+            while file.read(2**20):  # gzip compares its checksum only at the very end
+                pass
+        return values
+
+    return replace(stored, read=read)
+
+
+def _load(path: Path) -> Any:
+    if ".nii" in path.name[-7:].lower():  # nibabel.load would look for "a.Nii" as "a.nii"
+        with ImageOpener(path) as file:
+            start = file.read(nibabel.Nifti2Header.sizeof_hdr)
+        for kind in (nibabel.Nifti1Image, nibabel.Nifti2Image):
+            if kind.header_class.may_contain_header(start):
+                return kind.from_file_map({"image": nibabel.FileHolder(str(path))}, mmap=False)
+        raise ValueError("it has no complete NIfTI header.")
+    return nibabel.load(path, mmap=False)
 
 
 def from_nibabel(image: Any) -> Stored:
@@ -36,7 +59,7 @@ def from_nibabel(image: Any) -> Stored:
 
     affine = None if image.affine is None else np.array(image.affine)
     if affine is not None and isinstance(image.header, nibabel.Nifti1Header):
-        affine[:3] *= _MILLIMETRES.get(image.header.get_xyzt_units()[0], 1)
+        affine[:3] *= MILLIMETRES.get(image.header.get_xyzt_units()[0], 1)
         qform, sform = image.get_qform(coded=True)[0], image.get_sform(coded=True)[0]
         if qform is not None and sform is not None and not np.allclose(qform, sform, atol=0.01):
             name = image.get_filename() or "A NIfTI image"
@@ -45,14 +68,13 @@ def from_nibabel(image: Any) -> Stored:
 
 
 def write_image(path: Path, stored: Stored, *, labels: bool) -> None:
-    values, affine = stored.read(), stored.affine
-    ndim = values.ndim - bool(stored.has_channels)
-    if affine is None:
-        affine = np.diag([*(stored.spacing or [1.0] * ndim), 1])
-    if len(affine) == 3:
-        planar, affine = affine, np.eye(4)
-        affine[:2, [0, 1, 3]] = planar[:2]
-    is_vector_slice = ndim == 2 and stored.has_channels
+    as_nifti(stored).to_filename(path)
+
+
+def as_nifti(stored: Stored) -> Any:
+    """Return a nibabel image with unscaled values and the same affine in both its forms."""
+    values, affine = stored.read(), affine_in_space(stored)
+    is_vector_slice = stored.ndim == 2 and stored.has_channels
     if is_vector_slice:
         values = values[:, :, None, None]
     image_class = nibabel.Nifti1Image if max(values.shape) < 2**15 else nibabel.Nifti2Image
@@ -65,4 +87,4 @@ def write_image(path: Path, stored: Stored, *, labels: bool) -> None:
         image.set_qform(None, code="unknown")
     if is_vector_slice:
         image.header.set_intent("vector")
-    image.to_filename(path)
+    return image

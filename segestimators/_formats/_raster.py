@@ -1,6 +1,7 @@
-"""PNG and JPEG, through Pillow. Pictures are turned as their EXIF tag says; dpi is ignored."""
+"""PNG, JPEG and BMP, through Pillow. Files are turned as their EXIF tag says; dpi is ignored."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -22,7 +23,7 @@ _TURNS = {
 
 def open_image(path: Path, *, labels: bool) -> Stored:
     with Image.open(path) as picture:
-        if labels and picture.format != "PNG":
+        if labels and picture.format not in ("PNG", "BMP"):
             raise ValueError(_LOSSY)
         if picture.format == "PNG" and getattr(picture, "n_frames", 1) > 1:
             raise ValueError("it is an animation. Save the frames as a TIFF stack.")
@@ -31,38 +32,76 @@ def open_image(path: Path, *, labels: bool) -> Stored:
             exif.get(ExifTags.Base.Orientation, 1), (False, 1, 1)
         )
         size = picture.size if swap else picture.size[::-1]
-        mode, raw_mode = picture.mode, str(picture.tile[0].args)
-        if picture.palette and mode == "P" and not labels:
-            palette = np.reshape(np.frombuffer(picture.palette.getdata()[1], np.uint8), (-1, 3))
-            mode = "RGB" if np.ptp(palette, axis=1).any() else "L"
-    if mode == "CMYK":
-        mode = "RGB"
+        raw_mode, mode = str(picture.tile[0].args), _wanted_mode(picture, labels=labels)
     is_deep_colour = mode.startswith("RGB") and raw_mode.endswith(";16B")
-    n_channels = 2 if raw_mode.startswith("LA") else Image.getmodebands(mode)
-    if n_channels in (2, 4) and not labels:
-        n_channels -= 1  # transparency is not an intensity
+    n_channels = _count_channels("LA" if raw_mode.startswith("LA") else mode, labels=labels)
 
     def read() -> np.ndarray:
+        values: Any
         if is_deep_colour:  # Pillow would reduce it to 8 bits
             import imagecodecs
 
             values = imagecodecs.png_decode(path.read_bytes())
         else:
             with Image.open(path) as picture:
-                values = np.asarray(picture if picture.mode == mode else picture.convert(mode))
+                values = _bmp_indices(path, picture)
+                if values is None:
+                    values = np.asarray(picture if picture.mode == mode else picture.convert(mode))
         if labels and raw_mode in ("L;2", "L;4"):  # Pillow stretches these to 0-255
             values = values // (255 // (2 ** int(raw_mode[-1]) - 1))
-        if values.ndim == 3:
-            values = values[..., :n_channels] if n_channels > 1 else values[..., 0]
+        values = _first_channels(values, n_channels)
         return (values.swapaxes(0, 1) if swap else values)[::row_step, ::column_step]
 
     return Stored((*size, n_channels) if n_channels > 1 else size, read, n_channels > 1)
 
 
+def _bmp_indices(path: Path, picture: Any) -> np.ndarray | None:
+    """Decode a BMP with a grey palette. Pillow drops that, and then mistakes the bit depth."""
+    is_grey_bmp = picture.format == "BMP" and picture.mode in ("1", "L")
+    if not is_grey_bmp or picture.tile[0].codec_name != "raw":
+        return None
+    content, tile = path.read_bytes(), picture.tile[0]
+    has_short_header = content[14] == 12
+    layout = {1: "P;1", 4: "P;4", 8: "P"}[content[24 if has_short_header else 28]]
+    indices = Image.frombytes(
+        "P", picture.size, content[tile.offset :], "raw", layout, *tile.args[1:]
+    )
+    return np.asarray(indices)
+
+
+def from_pillow(picture: Image.Image, *, labels: bool) -> Stored:
+    """Describe a Pillow image as its file would be read, but without turning it."""
+    mode = _wanted_mode(picture, labels=labels)
+    values = np.asarray(picture if picture.mode == mode else picture.convert(mode))
+    values = _first_channels(values, _count_channels(mode, labels=labels))
+    return Stored(values.shape, lambda: values, values.ndim == 3)
+
+
+def _wanted_mode(picture: Image.Image, *, labels: bool) -> str:
+    """Return the mode to convert to. A palette's indices are labels, but not intensities."""
+    if picture.palette and picture.mode in ("P", "PA") and not labels:
+        layout, entries = picture.palette.getdata()
+        palette = np.frombuffer(entries, np.uint8).reshape(-1, len(layout.partition(";")[0]))
+        return "RGB" if np.ptp(palette[:, :3], axis=1).any() else "L"
+    return "RGB" if picture.mode == "CMYK" else picture.mode
+
+
+def _count_channels(mode: str, *, labels: bool) -> int:
+    n_bands = Image.getmodebands(mode)
+    has_alpha = n_bands in (2, 4)  # which is not an intensity, but tells colours of labels apart
+    return n_bands - (has_alpha and not labels)
+
+
+def _first_channels(values: np.ndarray, n_channels: int) -> np.ndarray:
+    if values.ndim == 2:
+        return values
+    return values[..., :n_channels] if n_channels > 1 else values[..., 0]
+
+
 def write_image(path: Path, stored: Stored, *, labels: bool) -> None:
     values = stored.read()
-    is_png = path.suffix.lower() == ".png"
-    if labels and not is_png:
+    is_png = path.suffix == ".png"
+    if labels and path.suffix in (".jpg", ".jpeg"):
         raise ValueError(_LOSSY)
     is_picture = values.shape[2:] == ((3,) if stored.has_channels else ())
     dtypes = ("uint8", "uint16") if is_png else ("uint8",)

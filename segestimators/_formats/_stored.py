@@ -16,3 +16,9 @@ class Stored:
     spacing: tuple[float, ...] | None = None
     affine: np.ndarray | None = None
     channel_axis: int = -1  # writers are always given channels last
+    x_last: bool = False  # whether the array runs z, y, x for an image that ITK sees as x, y, z
+
+    @property
+    def ndim(self) -> int:
+        """The number of spatial axes, if the source says which are channels."""
+        return len(self.shape) - bool(self.has_channels)

@@ -7,25 +7,19 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
+from ._geometry import MILLIMETRES
 from ._stored import Stored
-
-_MILLIMETRES = {
-    **dict.fromkeys(["um", "µm", "μm", "micron", "microns", "\\u00B5m"], 1e-3),
-    **{"Å": 1e-7, "nm": 1e-6, "mm": 1.0, "cm": 10.0, "m": 1e3, "meter": 1e3},
-}
 
 
 def open_image(path: Path, *, labels: bool) -> Stored:
     with tifffile.TiffFile(path) as tiff:
+        _check_complete(tiff)
         first, page = tiff.series[0], tiff.pages.first
         axes, shape, n_series = first.axes, first.shape, len(_images(tiff))
         if n_series > 1:  # a stack written page by page
             if len(first.pages) > 1 or any(other.shape != shape for other in _images(tiff)):
                 raise ValueError(f"it holds {n_series} different images. Save one per file.")
             axes, shape = "Z" + axes, (n_series, *shape)
-        declared = tiff.shaped_metadata[0].get("shape") if tiff.is_shaped else None
-        if declared and n_series == 1 and np.prod(declared) != np.prod(shape):
-            raise ValueError(f"it should hold an array of shape {declared}, but is truncated.")
         sizes = _voxel_sizes(tiff)
         is_plain = not (tiff.is_imagej or tiff.is_ome)
         use_colours = page.photometric == tifffile.PHOTOMETRIC.PALETTE and is_plain and not labels
@@ -57,6 +51,21 @@ def open_image(path: Path, *, labels: bool) -> Stored:
     return Stored(result, read, has_channels, spacing, channel_axis=channel_axis)
 
 
+def _check_complete(tiff: Any) -> None:
+    """Refuse a file that lacks pages. tifffile returns those that it finds, or zeros."""
+    series = tiff.series[0]
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    is_cut = tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize)
+    if tiff.is_imagej:
+        is_cut |= series.size < tiff.imagej_metadata.get("images", 1) * series.keyframe.size
+    elif tiff.is_shaped and len(_images(tiff)) == 1:
+        is_cut |= np.prod(tiff.shaped_metadata[0].get("shape") or series.shape) != series.size
+    if is_cut:
+        raise ValueError("it is truncated: some of its pages are missing.")
+    if series.kind == "ome" and any(page is None for page in series.pages):
+        raise ValueError("planes that its OME header lists are missing, or in a missing file.")
+
+
 def _images(tiff: Any) -> list[Any]:
     """Return the file's series, without thumbnails."""
     return [tiff.series[0], *(s for s in tiff.series[1:] if not s.keyframe.is_reduced)]
@@ -70,13 +79,13 @@ def _voxel_sizes(tiff: Any) -> dict[str, float]:
             for axis in "XYZ":
                 if size := pixels.get(f"PhysicalSize{axis}"):
                     unit = pixels.get(f"PhysicalSize{axis}Unit", "µm")
-                    sizes[axis] = float(size) * _MILLIMETRES.get(unit, 1)
+                    sizes[axis] = float(size) * MILLIMETRES.get(unit, 1)
     elif tiff.is_imagej and {"unit", "spacing"} & set(tiff.imagej_metadata):
         metadata = tiff.imagej_metadata
         x, y = tiff.pages.first.resolution
         unit = metadata.get("unit")
         for axis, size in (("X", 1 / x), ("Y", 1 / y), ("Z", abs(metadata.get("spacing", 1)))):
-            sizes[axis] = size * _MILLIMETRES.get(metadata.get(f"{axis.lower()}unit", unit), 1)
+            sizes[axis] = size * MILLIMETRES.get(metadata.get(f"{axis.lower()}unit", unit), 1)
     if "X" not in sizes:
         return {}
     return dict.fromkeys("YZ", sizes["X"]) | sizes

@@ -10,14 +10,14 @@ _KEPT_CHARACTERS = 48  # more than any extension, and short enough for any file 
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: str | os.PathLike[str], *, ending: str | None = None) -> Iterator[Path]:
     """Yield a path to write to, which replaces ``path`` if the block succeeds.
 
-    It is a sibling with the same ending, and hidden, so a kill leaves nothing that looks like a
-    result. The caller creates it, which gives it ordinary permissions.
+    It is a sibling with the same ending, unless given another, and hidden, so that a kill leaves
+    nothing that looks like a result. The caller creates it, which gives it ordinary permissions.
     """
     path = Path(path).expanduser()
-    partial = path.with_name(f".{secrets.token_hex(8)}-{path.name[-_KEPT_CHARACTERS:]}")
+    partial = path.with_name(f".{secrets.token_hex(8)}-{ending or path.name[-_KEPT_CHARACTERS:]}")
     try:
         yield partial
         with partial.open("rb+") as file:

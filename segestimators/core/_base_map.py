@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from .._formats import Stored, write_file
+from .._formats import Stored, to_ants, to_nibabel, to_simpleitk, write_file
 from .._runtime.arrays import read_only
 from ._grid import Grid
 
@@ -36,6 +36,7 @@ class BaseMap:
     """
 
     advice: ClassVar[str]  # how to get this kind, for a step that was given another
+    _holds_labels: ClassVar[bool] = False
 
     _grid: Grid
     _content: Any = None
@@ -139,8 +140,28 @@ class BaseMap:
         return self._name
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a NIfTI, TIFF, PNG or JPEG file, by extension, atomically."""
-        write_file(Path(path), self._open()._describe(), labels=False)
+        """Write a file in the format of its extension, atomically. Labels are never scaled.
+
+        NIfTI, MGZ, NRRD and ``.mha`` keep the affine, TIFF the spacing, and PNG, JPEG, BMP and
+        ``.npy`` only the values.
+        """
+        write_file(Path(path), self._export(), labels=self._holds_labels)
+
+    def to_nibabel(self) -> Any:
+        """Return a ``nibabel.Nifti1Image`` of the same array and affine."""
+        return to_nibabel(self._export())
+
+    def to_simpleitk(self) -> Any:
+        """Return a ``SimpleITK.Image`` on the grid that SimpleITK sees in this map's origin."""
+        return to_simpleitk(self._export())
+
+    def to_ants(self) -> Any:
+        """Return an ``ANTsImage`` on the grid that ANTs sees in this map's origin."""
+        return to_ants(self._export(), labels=self._holds_labels)
+
+    def _export(self) -> Stored:
+        """Describe the values as files and other libraries should get them."""
+        return self._open()._describe()
 
     def _describe(self) -> Stored:
         channels = self._channel_shape()
@@ -150,6 +171,7 @@ class BaseMap:
             has_channels=bool(channels),
             spacing=self.spacing if self._grid.has_spacing else None,
             affine=self.affine if self._grid.has_position else None,
+            x_last=self._grid.x_last,
         )
 
     def _channel_shape(self) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._formats import Stored, from_object, open_file
+from .._formats import Stored, from_object, open_file, sample_files
 from ._base_map import BaseMap
 from ._grid import Grid
 
@@ -21,11 +21,11 @@ def pinned(sample: Any) -> Any:
 
 
 def file_version(sample: Any) -> tuple[int, ...]:
-    """Return numbers that change when a sample's file does."""
+    """Return numbers that change when a sample's files do."""
     if not is_path(sample):
         return ()
-    status = pinned(sample).stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    statuses = [file.stat() for file in sample_files(pinned(sample))]
+    return tuple(n for s in statuses for n in (s.st_size, s.st_mtime_ns, s.st_ctime_ns))
 
 
 def describe(sample: Any, *, labels: bool) -> Stored:
@@ -34,13 +34,13 @@ def describe(sample: Any, *, labels: bool) -> Stored:
         return open_file(pinned(sample), labels=labels)
     if isinstance(sample, BaseMap):
         return sample._describe()
-    if (stored := from_object(sample)) is not None:
+    if (stored := from_object(sample, labels=labels)) is not None:
         return stored
     values = np.asarray(sample)
     if values.dtype.kind not in "biuf":
         raise TypeError(
-            "Expected a path, an array of real numbers, or a segestimators, nibabel, SimpleITK "
-            f"or ANTs image, got {type(sample).__name__} (dtype {values.dtype})."
+            "Expected a path, an array of real numbers, or a segestimators, nibabel, SimpleITK, "
+            f"ANTs or Pillow image, got {type(sample).__name__} (dtype {values.dtype})."
         )
     return Stored(values.shape, lambda: values, has_channels=None)
 
@@ -50,13 +50,14 @@ def grid_of(stored: Stored, channel_axis: int | None, spacing: Any, affine: Any)
     shape = stored.shape if channel_axis is None else np.delete(stored.shape, channel_axis).tolist()
     if spacing is None and affine is None:
         same_axes = len(stored.spacing or ()) == len(shape)
-        return Grid(shape, spacing=stored.spacing if same_axes else None, affine=stored.affine)
+        spacing = stored.spacing if same_axes else None
+        return Grid(shape, spacing=spacing, affine=stored.affine, x_last=stored.x_last)
     grid = Grid(shape, spacing=spacing, affine=affine)
     if affine is None and stored.affine is not None:  # a new voxel size keeps the orientation
         old = Grid(shape, affine=stored.affine)
         rescaled = old.affine
         rescaled[:-1, : old.ndim] *= np.divide(grid.spacing, old.spacing)
-        return Grid(shape, affine=rescaled)
+        return Grid(shape, affine=rescaled, x_last=stored.x_last)
     return grid
 
 

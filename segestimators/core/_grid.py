@@ -22,6 +22,9 @@ class Grid:
         Voxel size in array-axis order. One if neither this nor ``affine`` is given.
     affine : array of shape (ndim + 1, ndim + 1) or (4, 4), optional
         Maps voxel indices to world coordinates (RAS, for medical images).
+    x_last : bool, default=False
+        Whether the image came as SimpleITK's arrays do, with ITK's first axis last. This moves
+        nothing; it lets ``to_simpleitk`` and ``to_ants`` return the layout that they were given.
 
     Attributes
     ----------
@@ -30,13 +33,17 @@ class Grid:
         compared, so a plain PNG mask fits a calibrated TIFF.
     """
 
+    x_last = False
+
     def __init__(
         self,
         shape: Sequence[int],
         *,
         spacing: ArrayLike | None = None,
         affine: ArrayLike | None = None,
+        x_last: bool = False,
     ) -> None:
+        self.x_last = x_last
         self.shape = tuple(int(length) for length in shape)
         if self.ndim not in (2, 3) or 0 in self.shape:
             raise ValueError(
@@ -113,6 +120,14 @@ class Grid:
 
     def align(self, array: np.ndarray, grid: "Grid", *, name: str, owner: str) -> np.ndarray:
         """View ``array``, stored on ``grid``, in this grid's axis order; refuse any other grid."""
+        if self.has_position and grid.has_position and self.ndim != grid.ndim:
+            # ITK-based tools store a slice that lies in 3-D space as a volume one voxel thick.
+            if grid.shape[2:] == (1,):
+                flat = Grid(grid.shape[:2], affine=grid.affine)
+                return self.align(array[:, :, 0], flat, name=name, owner=owner)
+            if self.shape[2:] == (1,):
+                flat = Grid(self.shape[:2], affine=self.affine)
+                return flat.align(array, grid, name=name, owner=owner)[:, :, None]
         order: Any = range(self.ndim)
         flips: Any = np.zeros(self.ndim, dtype=bool)
         located = self.has_position and grid.has_position and self.ndim == grid.ndim

@@ -22,7 +22,7 @@ class Image(BaseMap):
 
     Parameters
     ----------
-    data : array, path, or segestimators, nibabel, SimpleITK or ANTs image
+    data : array, path, or segestimators, nibabel, SimpleITK, ANTs or Pillow image
         The voxels, which are copied. All but an array bring their own geometry and channels.
     spacing : float or sequence of float, optional
         Voxel size in array-axis order.

@@ -1,6 +1,5 @@
 """Integer labels on a grid."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._formats import write_file
+from .._formats import Stored
 from ._base_map import BaseMap, naming
 from ._describe import describe, file_version, grid_of, is_path, pinned, reread
 from ._label_values import NO_LABEL, as_labels, labels_from_colours
@@ -36,6 +35,7 @@ class LabelMap(BaseMap):
     """
 
     advice = "Put a segmenter before it in the pipeline."
+    _holds_labels = True
 
     def __init__(
         self,
@@ -60,14 +60,12 @@ class LabelMap(BaseMap):
         aligned = other.grid.align(np.asarray(self), self.grid, name=self.name, owner=other.name)
         return np.ascontiguousarray(aligned)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write unscaled integers to a NIfTI, TIFF or PNG file, by extension, atomically."""
+    def _export(self) -> Stored:
         labels = np.asarray(self)
         low, high = int(labels.min()), int(labels.max())
         dtypes = (np.uint8, np.uint16, np.int16, np.int32, np.int64)
         dtype = next(d for d in dtypes if np.iinfo(d).min <= low and high <= np.iinfo(d).max)
-        stored = replace(self._describe(), read=lambda: labels.astype(dtype))
-        write_file(Path(path), stored, labels=True)
+        return replace(self._describe(), read=lambda: labels.astype(dtype))
 
 
 def as_label_map(

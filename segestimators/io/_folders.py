@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._formats import has_image_suffix, image_stem
+from .._formats import image_stem, is_one_series, list_folder
 from ..core import Image, LabelMap, as_image, as_label_map, check_targets
 
 _LAYOUTS = (("images", "labels"), ("imagesTr", "labelsTr"))
@@ -24,9 +24,15 @@ class UnpairedFilesWarning(UserWarning):
 
 
 def list_images(folder: str | os.PathLike[str]) -> list[Path]:
-    """List the samples in a folder, in name order, without decoding them."""
-    paths = sorted(Path(folder).expanduser().iterdir())
-    return [path for path in paths if has_image_suffix(path) and not path.name.startswith(".")]
+    """List the samples in a folder, in name order, without decoding them.
+
+    A sample is an image file or a sub-folder of DICOM files. Hidden files, the data files of
+    detached headers and all else are skipped. A folder that holds only the slices of one DICOM
+    series is itself the one sample.
+    """
+    root = Path(folder).expanduser()
+    samples, _ = list_folder(root)
+    return [Path(os.path.abspath(root))] if is_one_series(samples) else samples
 
 
 def sample_name(path: str | os.PathLike[str]) -> str:
@@ -50,8 +56,9 @@ def load_folder(
 
     The folder holds ``images/`` and ``labels/``, or ``imagesTr/`` and ``labelsTr/`` as in the
     Medical Segmentation Decathlon and nnU-Net. Files are paired by name, whatever their
-    extensions; ``case_0000``, ``case_0001`` and so on are the channels of ``case``. Hidden files
-    are ignored, and files without a partner are reported in an ``UnpairedFilesWarning``.
+    extensions; ``case_0000``, ``case_0001`` and so on are the channels of ``case``. A sub-folder
+    of DICOM files is one image. Hidden files are ignored, and files without a partner are
+    reported in an ``UnpairedFilesWarning``.
 
     Parameters
     ----------
@@ -108,13 +115,11 @@ def load_folder(
 
 def _files_by_name(folder: Path, left_out: list[Path]) -> dict[str, Path]:
     files: dict[str, Path] = {}
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name.lower() in ("thumbs.db", "desktop.ini"):
-            continue
+    samples, others = list_folder(folder)
+    left_out += others
+    for path in samples:
         name = sample_name(path)
-        if not has_image_suffix(path):
-            left_out.append(path)
-        elif files.setdefault(name, path) != path:
+        if files.setdefault(name, path) != path:
             raise ValueError(f"'{files[name]}' and '{path}' have the same name. Remove one.")
     return files
 

@@ -10,7 +10,10 @@ from ..core import Image, LabelMap, as_image, as_label_map
 def read_image(
     path: str | os.PathLike[str], *, channel_axis: int | Literal["auto"] | None = "auto"
 ) -> Image:
-    """Read a NIfTI, TIFF, PNG or JPEG file, with its geometry in millimetres.
+    """Read an image file or a folder of one DICOM series, with its geometry in millimetres.
+
+    The formats are NIfTI, Analyze, MGZ, NRRD, MetaImage, DICOM, TIFF, PNG, JPEG, BMP and ``.npy``.
+    Volumes in the first six run x, y, z; pictures and TIFF stacks end in rows, columns.
 
     Parameters
     ----------

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import imagecodecs
 import nibabel
 import numpy as np
@@ -14,10 +16,11 @@ RNG = np.random.default_rng(0)
 GREY = RNG.integers(256, size=(6, 7), dtype=np.uint8)
 RGB = RNG.integers(256, size=(6, 7, 3), dtype=np.uint8)
 VOLUME = RNG.integers(256, size=(5, 6, 7), dtype=np.uint8)
+ENDINGS = [".nii", ".nii.gz", ".mgz", ".mgh", ".nrrd", ".mha", ".tif", ".npy"]
 OBLIQUE = np.array([[0.8, -1.2, 0, 5], [0.6, 1.6, 0, -7], [0, 0, -3, 2], [0, 0, 0, 1]])
 
 
-@pytest.mark.parametrize("name", ["a.nii", "é b.NII.GZ", "a.tif"])
+@pytest.mark.parametrize("name", ["a.nii", "é b.NII.GZ", "a.Nii", "a.tif", "é b.NRRD", "50%.MHA"])
 @pytest.mark.parametrize("spatial", [(6, 7), (3, 6, 7), (6, 7, 3)])
 @pytest.mark.parametrize("channels", [(), (2,), (3,)])
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
@@ -31,7 +34,7 @@ def test_images_round_trip(tmp_path, name, spatial, channels, dtype):
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
-@pytest.mark.parametrize("name", ["a.nii.gz", "a.tif"])
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.tif", "a.mgz", "a.nrrd", "a.mha", "a.npy"])
 @pytest.mark.parametrize("ids", [[0, 1], [0, 1, 2, 2035], [-1, 8, 101, 16777217, 614454277]])
 def test_labels_round_trip(tmp_path, name, ids):
     labels = np.resize(ids, (3, 6, 7))
@@ -151,11 +154,43 @@ def test_mappings_that_cannot_apply_are_refused(tmp_path):
             read_labels(tmp_path / "a.png", mapping=mapping)
 
 
-@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.png", "a.jpg", "a.tif"])
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.png", "a.jpg", "a.bmp", "a.tif"])
 def test_a_truncated_file_is_named(tmp_path, name):
     path = tmp_path / name
     Image(np.random.default_rng(0).integers(256, size=(90, 90), dtype=np.uint8)).save(path)
     path.write_bytes(path.read_bytes()[:2000])
+    with pytest.raises(ValueError, match=f"Cannot read .*{name}"):
+        read_image(path)
+
+
+WRITERS = {
+    **{f"a{ending}": lambda path, v: Image(v).save(path) for ending in ENDINGS},
+    "imagej.tif": lambda path, v: tifffile.imwrite(path, v, imagej=True),
+    "plain.tif": lambda path, v: tifffile.imwrite(path, v, metadata=None),
+    "raw.ome.tif": lambda path, v: tifffile.imwrite(path, v, metadata={"axes": "ZYX"}),
+    **dict.fromkeys(
+        ["itk.tif", "raw.mha", "raw.nrrd"],
+        lambda path, v: sitk.WriteImage(sitk.GetImageFromArray(v), path),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_volume_cut_anywhere_is_refused_or_whole(tmp_path, name):
+    path = tmp_path / name
+    WRITERS[name](path, np.random.default_rng(0).integers(1, 256, (5, 20, 30), np.uint8))
+    content, whole = path.read_bytes(), np.asarray(read_image(path))
+    for length in range(0, len(content), len(content) // 15):
+        path.write_bytes(content[:length])
+        with suppress(ValueError):  # a cut through trailing metadata may cost nothing
+            assert_array_equal(read_image(path), whole, err_msg=f"cut at {length}")
+
+
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.mgz", "a.nrrd", "a.mha"])
+def test_an_unfinished_download_of_full_size_is_refused(tmp_path, name):
+    path = tmp_path / name
+    Image(np.random.default_rng(0).integers(256, size=(9, 40, 50), dtype=np.uint8)).save(path)
+    path.write_bytes(path.read_bytes()[:-2000] + bytes(2000))
     with pytest.raises(ValueError, match=f"Cannot read .*{name}"):
         read_image(path)
 
@@ -175,6 +210,13 @@ def test_an_oversized_header_is_refused_before_reading(tmp_path):
         (VOLUME, "a.png", "Save as .tif"),
         (GREY * 70000.0, "a.png", "Save as .tif"),
         (GREY, "a.gif", "extension"),
+        (GREY * 2.0, "a.bmp", "Save as .tif"),
+        (GREY, "a.mgz", "only volumes"),
+        (VOLUME * 2.0**31, "a.mgz", "32 bits"),
+        (VOLUME, "a.dcm", "only read"),
+        (VOLUME, "a.mhd", r"Save as \.mha"),
+        (VOLUME, "a.nhdr", r"Save as \.nrrd"),
+        (VOLUME, "a.hdr", r"Save as \.nii"),
     ],
 )
 def test_a_refused_write_leaves_the_old_file(tmp_path, labels, name, message):
@@ -189,16 +231,45 @@ def test_a_missing_file(tmp_path):
         read_image(tmp_path / "absent.png")
 
 
-def test_real_files_agree_with_simpleitk(data):
-    paths = [
-        p for p in (data / "format_zoo").rglob("*") if p.name.endswith((".nii", ".gz", ".tif"))
-    ]
-    unreadable_by_peer = ("example_nifti2.nii.gz", "S0_10slices.nii.gz")
-    paths = [p for p in paths if p.name not in unreadable_by_peer and "pynrrd" not in p.parts]
-    assert len(paths) > 10
-    for path in paths:
-        ours, theirs = read_image(path), Image(sitk.ReadImage(path))
-        expected = np.squeeze(theirs)
-        if path.suffix != ".tif":
-            expected = expected.swapaxes(0, 2)
-        assert_allclose(ours, expected, rtol=1e-5, err_msg=path.name)
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.nrrd", "a.mha", "a.png"])
+def test_saving_into_a_missing_folder_names_the_file(tmp_path, name):
+    with pytest.raises(FileNotFoundError, match=f"absent.{name}"):
+        LabelMap(GREY).save(tmp_path / "absent" / name)
+
+
+@pytest.mark.parametrize("palette", [[0, 0, 0, 255, 255, 255], [0, 0, 0, 255, 0, 0]])
+def test_palette_bmp(tmp_path, palette):
+    picture = Picture.fromarray(GREY % 2).convert("P")
+    picture.putpalette(palette)
+    picture.save(tmp_path / "a.bmp")
+    assert_array_equal(read_labels(tmp_path / "a.bmp"), GREY % 2)
+    assert_array_equal(read_image(tmp_path / "a.bmp").channels()[0] > 0, GREY % 2)
+
+
+def test_bmp_agrees_with_simpleitk(tmp_path):
+    path = tmp_path / "a.bmp"
+    Image(RGB, channel_axis=-1).save(path)
+    assert_array_equal(sitk.GetArrayFromImage(sitk.ReadImage(path)), RGB)
+    assert_array_equal(read_image(path), RGB)
+    LabelMap(GREY).save(path)
+    assert_array_equal(read_labels(path), GREY)
+    Picture.fromarray(GREY > 99).save(path)
+    assert_array_equal(read_labels(path), GREY > 99)
+
+
+def test_npy_is_a_bare_array_and_never_unpickled(tmp_path):
+    path = tmp_path / "a.npy"
+    np.save(path, np.asfortranarray(RGB, ">f4"))
+    assert read_image(path).n_channels == 3
+    assert_array_equal(read_image(path), RGB)
+    np.save(path, GREY.astype(object))
+    with pytest.raises(ValueError, match=r"a\.npy.*pickled"):
+        read_image(path)
+
+
+def test_an_ome_tiff_that_lacks_planes_is_refused(tmp_path):
+    ome = tifffile.OmeXml()
+    ome.addimage(np.uint8, (7, 6, 7), (7, 1, 1, 6, 7, 1), axes="ZYX")
+    tifffile.imwrite(tmp_path / "a.tif", VOLUME, description=ome.tostring(), metadata=None)
+    with pytest.raises(ValueError, match="missing"):
+        read_image(tmp_path / "a.tif")

@@ -1,10 +1,18 @@
+import os
+import warnings
+from contextlib import suppress
+
+import joblib
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from numpy.testing import assert_array_equal
 from sklearn.pipeline import make_pipeline
 
 from segestimators import Image, IntensityNormalizer, load_folder
-from segestimators.io import UnpairedFilesWarning
+from segestimators._runtime.files import replacing
+from segestimators.core import as_image
+from segestimators.io import UnpairedFilesWarning, list_images, sample_name
 
 
 def fill(root, files):
@@ -72,3 +80,46 @@ def test_a_cached_pipeline_notices_edited_files(tmp_path):
     for value in (3, 5):
         fill(tmp_path, {"images/a.png": value, "labels/a.png": 1})
         assert pipeline.fit(*load_folder(tmp_path))[0].moments_[0] == value
+
+
+def test_companions_of_detached_headers_are_no_samples(tmp_path):
+    image = sitk.GetImageFromArray(np.ones((4, 5, 6), np.uint8))
+    names = ["a.mhd", "b.nhdr", "c.hdr", "d.seg.nrrd"]
+    for part in ("images", "labels"):
+        (tmp_path / part).mkdir()
+        for name in names:
+            sitk.WriteImage(image, tmp_path / part / name, useCompression=part == "labels")
+    for stray in (".DS_Store", "._a.mhd", "Thumbs.db"):
+        (tmp_path / "images" / stray).write_text("stray")
+    assert list_images(tmp_path / "images") == [tmp_path / "images" / name for name in names]
+    assert [sample_name(name) for name in names] == ["a", "b", "c", "d"]
+    with warnings.catch_warnings(action="error"):
+        X, y = load_folder(tmp_path)
+    assert [np.sum(item) for item in X + y] == [120] * 8
+
+
+@pytest.mark.parametrize(("name", "data"), [("a.mhd", "a.raw"), ("a.hdr", "a.img")])
+def test_caches_notice_an_edited_data_file_and_errors_a_missing_one(tmp_path, name, data):
+    sitk.WriteImage(sitk.GetImageFromArray(np.ones((4, 5, 6), np.uint8)), tmp_path / name)
+    before = joblib.hash(as_image(tmp_path / name))
+    assert joblib.hash(as_image(tmp_path / name)) == before
+    (tmp_path / data).write_bytes(bytes(120))
+    os.utime(tmp_path / data, (1, 1))
+    assert joblib.hash(as_image(tmp_path / name)) != before
+    (tmp_path / data).unlink()
+    with pytest.raises(ValueError, match=f"{data}' is missing"):
+        as_image(tmp_path / name)
+
+
+def test_a_write_is_hidden_until_it_succeeds(tmp_path):
+    path, ordinary = tmp_path / f"{'a' * 240}.nii.gz", tmp_path / ".ordinary"
+    ordinary.touch()
+    with replacing(path) as partial:
+        partial.write_text("old")
+        assert partial.name.endswith(".nii.gz")
+        assert list_images(tmp_path) == []
+    with suppress(KeyboardInterrupt), replacing(path) as partial:
+        partial.write_text("new")
+        raise KeyboardInterrupt
+    assert (path.read_text(), path.stat().st_mode) == ("old", ordinary.stat().st_mode)
+    assert sorted(tmp_path.iterdir()) == [ordinary, path]
