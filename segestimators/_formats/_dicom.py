@@ -196,7 +196,7 @@ def _stack(
             "time point of each slice."
         )
     step = (positions[-1] - positions[0]) / (len(order) - 1)
-    errors = np.linalg.norm(positions - np.linspace(*positions[[0, -1]], len(order)), axis=1)
+    errors = np.linalg.norm(positions - positions[0] - np.outer(range(len(order)), step), axis=1)
     if errors.max() > POSITION_TOLERANCE * np.linalg.norm(step):
         if np.ptp(distances) < POSITION_TOLERANCE * distances.min():
             raise ValueError(

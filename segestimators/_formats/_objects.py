@@ -84,6 +84,6 @@ def _in_itk_terms(stored: Stored, *, x_last: bool) -> tuple[np.ndarray, Any, Any
     if ndim == 2 and affine[2, [0, 1, 3]].any():  # ITK places only volumes in 3-D space
         values = values[:, :, None]
     elif ndim == 2:
-        affine = affine[np.ix_([0, 1, 3], [0, 1, 3])]
+        affine = affine[[0, 1, 3]][:, [0, 1, 3]]
     origin, spacing, direction = itk_geometry(affine)
     return values, origin, spacing, np.eye(ndim) if stored.affine is None else direction

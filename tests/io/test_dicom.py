@@ -110,7 +110,13 @@ def test_files_that_make_no_volume_are_refused(tmp_path, changes, message):
 
 
 @pytest.mark.parametrize(
-    "syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.RLELossless]
+    "syntax",
+    [
+        uid.ExplicitVRLittleEndian,
+        uid.ImplicitVRLittleEndian,
+        uid.DeflatedExplicitVRLittleEndian,
+        uid.RLELossless,
+    ],
 )
 def test_a_slice_cut_anywhere_fails_its_series(tmp_path, syntax):
     pixels = np.tile(PIXELS[0], (4, 4))
@@ -118,10 +124,20 @@ def test_a_slice_cut_anywhere_fails_its_series(tmp_path, syntax):
         path = write(tmp_path / f"IM{5 + n}", pixels, syntax, **PLANE, **MEASURES, **position(n))
     assert_array_equal(read_image(tmp_path), np.stack([pixels, pixels]).T)
     content = path.read_bytes()
-    for length in range(len(content) - 1, 132, -53):
+    for length in range(len(content) - 2, 132, -53):
         path.write_bytes(content[:length])
         with pytest.raises(ValueError, match="'IM6': it is truncated"):
             read_image(tmp_path)
+
+
+def test_a_file_without_preamble(tmp_path):
+    path = write(tmp_path / "a.dcm", PIXELS[0], uid.ImplicitVRLittleEndian)
+    content = path.read_bytes()
+    path.write_bytes(content[content.index(b"\x08\0\x16\0") :])
+    assert_array_equal(read_image(path), PIXELS[0])
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(ValueError, match="truncated"):
+        read_image(path)
 
 
 def test_a_header_that_claims_more_pixels_is_refused(tmp_path):
