@@ -1,8 +1,18 @@
-"""Methods that treat each voxel as a row of a table."""
+"""Methods that label each voxel from its own values: classifiers, clustering and thresholds."""
 
 from ._classifier import PixelClassifier
 from ._svc import SVC
 from ._transformer import PixelTransformer
+from .clustering import FuzzyCMeansSegmenter, GaussianMixtureSegmenter, KMeansSegmenter
 from .thresholds import GlobalThreshold, LocalThreshold
 
-__all__ = ["SVC", "GlobalThreshold", "LocalThreshold", "PixelClassifier", "PixelTransformer"]
+__all__ = [
+    "SVC",
+    "FuzzyCMeansSegmenter",
+    "GaussianMixtureSegmenter",
+    "GlobalThreshold",
+    "KMeansSegmenter",
+    "LocalThreshold",
+    "PixelClassifier",
+    "PixelTransformer",
+]

@@ -31,6 +31,11 @@ class Histogram(NamedTuple):
         levels = levels.astype(float)
         if len(levels):
             levels = np.clip(levels, *_usual_range(values, levels, counts))
+        return cls.of_levels(levels, counts)
+
+    @classmethod
+    def of_levels(cls, levels: np.ndarray, counts: np.ndarray) -> "Histogram":
+        """Bin sorted values, each with a positive weight."""
         return cls(counts, levels, levels, levels)._binned()
 
     @classmethod
@@ -70,7 +75,7 @@ class Histogram(NamedTuple):
 
         def merit(start: np.ndarray | int, stop: np.ndarray | int) -> np.ndarray:
             size = sizes[stop] - sizes[start]
-            return np.where(size > 0, (sums[stop] - sums[start]) ** 2 / size.clip(1), -np.inf)
+            return np.where(size > 0, (sums[stop] - sums[start]) ** 2 / size.clip(1e-30), -np.inf)
 
         # Dynamic programming: best[i] is the merit of the classes so far, over the first i bins.
         ends = np.arange(len(sizes))
@@ -112,4 +117,5 @@ def brightest_object(values: np.ndarray) -> float:
         if len(pairs) > SMALLEST_OBJECT:
             pairs = np.partition(pairs, -SMALLEST_OBJECT)[-SMALLEST_OBJECT:].copy()
         tops.append(pairs)
-    return float(np.sort(np.concatenate(tops))[-SMALLEST_OBJECT:][0])
+    highest = np.sort(np.concatenate(tops))[-SMALLEST_OBJECT:]
+    return float(highest[0]) if len(highest) else -np.inf

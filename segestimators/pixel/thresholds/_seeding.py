@@ -7,11 +7,11 @@ from scipy import ndimage
 
 from ..._kernels.smoothing import gaussian
 from .._histogram import Histogram
-from ._windows import SKIPPED, darker_than_window
+from ._windows import SKIPPED, WHITE, darker_than_window
 
 BLUR = 1 / 8  # of the objects' thickness
 EDGE_WINDOW = 2.5  # in thicknesses
-OUTWARD = 0.125  # of the step across an edge: how far above its middle the outline lies
+OUTWARD = 0.2  # of the step across an edge: how far above its middle the outline lies
 LEAST_SHARP = 0.3  # the share of an object's outline that must be edges
 MOST_SHARP = 0.05  # the same, for a hollow that is not really there
 
@@ -29,10 +29,10 @@ def follow_edges(
     contrast, outline = _steps(smooth, thickness / thickness.max())
     if mask is not None:
         contrast *= mask & ~_touching(~mask)
-    cuts = Histogram.of(contrast.view(np.uint16) >> 4, mask).thresholds(2)
+    cuts = Histogram.of(contrast, mask).thresholds(2)
     if not len(cuts):
         return candidates
-    edges = contrast >= 16 * (int(cuts[0]) + 1)
+    edges = contrast > int(cuts[0])
 
     radii = np.rint(EDGE_WINDOW / 2 * thickness.clip(min=2 * thickness / thickness.max()))
     counted = (outline - SKIPPED) * edges + SKIPPED
@@ -58,7 +58,7 @@ def _neighbours(axis: int) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...
 
 
 def _steps(levels: np.ndarray, weights: Sequence[float] | np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return the range of each voxel and its face neighbours, and a level within that range."""
+    """Return the relative range of each voxel and its face neighbours, and a level within it."""
     highest, lowest = levels.copy(), levels.copy()
     for axis, weight in enumerate(weights):
         for here, there in _neighbours(axis):
@@ -67,8 +67,11 @@ def _steps(levels: np.ndarray, weights: Sequence[float] | np.ndarray) -> tuple[n
                 other = levels[here] + ((other - levels[here]) * np.float32(weight)).astype("i2")
             np.maximum(highest[here], other, out=highest[here])
             np.minimum(lowest[here], other, out=lowest[here])
-    contrast = highest - lowest
-    return contrast, lowest + (contrast * np.float32(0.5 + OUTWARD)).astype(np.int16)
+    steps = (highest - lowest).astype(np.float32)
+    outline = lowest + (steps * np.float32(0.5 + OUTWARD)).astype(np.int16)
+    # Shadows dim the steps too. Making up for that in full would favour noise in the dark.
+    steps /= highest + np.float32(WHITE)
+    return (steps * np.float32(2 * 255)).astype(np.uint8), outline
 
 
 def _touching(region: np.ndarray) -> np.ndarray:
