@@ -138,7 +138,13 @@ def _native_copy(values: np.ndarray) -> np.ndarray:
         raise TypeError(f"Intensities must be real numbers, got dtype {values.dtype}.")
     # Compiled kernels take neither booleans, half floats nor foreign byte orders.
     dtype = {"b1": "u1", "f2": "f4", "f16": "f8"}.get(values.dtype.str[1:], values.dtype.str[1:])
-    return np.array(values, dtype=dtype, order="C")
+    if values.ndim != 3 or not values.flags.f_contiguous:
+        return np.array(values, dtype=dtype, order="C")
+    # Medical files store x fastest. Turning one plane at a time stays in the cache.
+    copied = np.empty(values.shape, dtype)
+    for y in range(values.shape[1]):
+        copied[:, y] = values[:, y].copy(order="K")
+    return copied
 
 
 def _decode(data: Any, shape: tuple[int, ...], channel_axis: int | None) -> Image:
