@@ -34,6 +34,9 @@ class BaseImageEstimator(TransformerMixin, BaseEstimator):
         Checks of ``check_estimator`` that fail by the method's definition, each with the reason.
     requires_y : bool
         Whether ``fit`` needs labels. Set it in the class body.
+    requires_seeds : bool
+        Whether each image to be segmented needs seeds, unless it comes with class probabilities.
+        Set it in the class body; ``check_estimator`` then supplies seeds.
     ndim_, n_channels_ : int
         Spatial axes and intensity channels seen in ``fit``, which later samples must match.
     voxel_size_ : float
@@ -43,6 +46,7 @@ class BaseImageEstimator(TransformerMixin, BaseEstimator):
     input_kinds: Any = (Image,)
     output_kind: Any = Image
     requires_y: Any = False
+    requires_seeds: Any = False
     conformance_exemptions: Mapping[str, str] = {}
     layout_: Layout
 
@@ -99,6 +103,11 @@ class BaseImageEstimator(TransformerMixin, BaseEstimator):
         samples = check_samples(X, self.input_kinds, step=step, copy=copy)
         for sample in samples:
             self.layout_.check(sample, f"the training images of {step}")
+            if sample.seeds is None and self.requires_seeds and type(sample) is not ProbabilityMap:
+                raise ValueError(
+                    f"{step} needs seeds, but {sample.name} has none. "
+                    "Pass Image(data, seeds=sparse_labels(painted))."
+                )
         return samples
 
     def _defer(self, samples: Sequence[BaseMap], method: str, kind: type[BaseMap]) -> np.ndarray:

@@ -173,7 +173,7 @@ def check_odd_label_ids(estimator: Any) -> None:
 @check
 def check_learns(estimator: Any) -> None:
     X, y = make_data()
-    if any(step.requires_y for step in leaf_steps(estimator)):
+    if any(step.requires_y or step.requires_seeds for step in leaf_steps(estimator)):
         score = fitted(estimator, X, y, to_labels=True).score(X, y)
         require(score > LEAST_DICE, f"The Dice on its own easy training images is {score:.2f}.")
 

@@ -8,10 +8,23 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from ..atlas import AtlasRegistrar, LabelFuser
-from ..core import FeatureMap, Image, LabelMap, ProbabilityMap, WarpedAtlases, leaf_steps
+from ..core import (
+    NO_LABEL,
+    BaseImageTransformer,
+    FeatureMap,
+    Image,
+    LabelMap,
+    ProbabilityMap,
+    WarpedAtlases,
+    as_object_array,
+    leaf_steps,
+    read_sample,
+    unique_labels,
+)
 from ..datasets import make_phantoms
 from ..features import FeatureExtractor
 from ..pixel import PixelClassifier
+from ..preprocessing import standardize
 
 SHAPES: dict[int, list[tuple[int, ...]]] = {
     2: [(36, 40), (41, 37), (38, 38), (35, 43)],
@@ -28,8 +41,35 @@ def make_data(ndim: int = 2, seed: int = 0) -> tuple[list[np.ndarray], list[np.n
     return [np.array(X[0]) for X, _ in pairs], [np.array(y[0]) for _, y in pairs]
 
 
+class Seeder(BaseImageTransformer):
+    """Stand in for a user: on a sparse lattice, mark the label of nearest mean brightness."""
+
+    requires_y = True
+
+    def _fit(self, images: Any, labels: Any) -> None:
+        brightness = np.concatenate([standardize(image)[0].ravel() for image in images])
+        truth = np.concatenate([np.ravel(image_labels) for image_labels in labels])
+        self.classes_ = unique_labels(truth)
+        self.means_ = np.array([brightness[truth == label].mean() for label in self.classes_])
+
+    def transform(self, X: Any) -> np.ndarray:
+        return as_object_array(self._seeded(read_sample(sample)) for sample in self._check(X))
+
+    def _seeded(self, image: Image) -> Image:
+        if image.seeds is not None:
+            return image
+        # Counting from the nearer border gives the same lattice however the axes are stored.
+        marked = np.ix_(
+            *[np.minimum(np.arange(n), np.arange(n)[::-1]) % 3 == 1 for n in image.shape]
+        )
+        distances = np.abs(standardize(image)[0][marked][..., None] - self.means_)
+        seeds = np.full(image.shape, NO_LABEL)
+        seeds[marked] = self.classes_[distances.argmin(axis=-1)]
+        return Image(image, seeds=seeds)
+
+
 def in_pipeline(estimator: Any, *, to_labels: bool = False) -> Pipeline:
-    """Name the estimator "step", after steps that make its input from images.
+    """Name the estimator "step", after steps that make its input, seeds included, from images.
 
     With ``to_labels``, steps follow until the pipeline can predict.
     """
@@ -51,6 +91,7 @@ def in_pipeline(estimator: Any, *, to_labels: bool = False) -> Pipeline:
     following = after.get(steps[-1].output_kind, []) if to_labels else []
     return Pipeline(
         [
+            *([("seeds", Seeder())] if any(step.requires_seeds for step in steps) else []),
             *((f"before{i}", step) for i, step in enumerate(before[steps[0].input_kinds[0]])),
             ("step", estimator),
             *((f"after{i}", step) for i, step in enumerate(following)),
