@@ -3,31 +3,52 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core import BaseMap
+from ..core import BaseMap, FeatureMap
 from ._edges import GridEdges, Step, edge_ends, neighbour_steps
 
 
 def contrast_edges(sample: BaseMap, *, sigma: float, diagonal: bool) -> GridEdges:
     """Weigh each edge by ``exp(-|f(p) - f(q)|² / 2σ²) / |p - q|``, free of units.
 
-    ``f`` is the sample's source image, or constant if it has none. Each channel is measured in
+    ``f`` is ``channels_of`` the sample, or constant if it has none. Each channel is measured in
     its own root-mean-square difference along the axes, and the squares are averaged over
     channels. Distance is measured in the finest spacing. Edges that leave the mask weigh zero.
     """
     edges = GridEdges(sample.shape, neighbour_steps(sample.ndim, diagonal=diagonal))
-    channels = [] if sample.source is None else list(sample.source.channels())
+    channels = channels_of(sample)
     for channel in channels:
         _add_squared_contrast(edges, channel, sample.mask)
-    for step, weights in edges:
+    for _, weights in edges:
         weights *= -0.5 / (sigma**2 * max(len(channels), 1))
         np.exp(weights, out=weights)
-        weights *= float(min(sample.spacing) / np.linalg.norm(np.multiply(step, sample.spacing)))
-        if sample.mask is not None:
-            weights *= _inside(sample.mask, step)
+    return divide_by_length(edges, sample.spacing, sample.mask)
+
+
+def channels_of(sample: BaseMap) -> list[NDArray]:
+    """List a feature map's own channels, and otherwise those of the source image, if any."""
+    if isinstance(sample, FeatureMap):
+        return list(np.moveaxis(np.asarray(sample), -1, 0))
+    return [] if sample.source is None else list(sample.source.channels())
+
+
+def step_lengths(edges: GridEdges, spacing: tuple[float, ...]) -> NDArray[np.float64]:
+    """Measure each step in the finest spacing."""
+    return np.linalg.norm(np.multiply(edges.steps, spacing), axis=1) / min(spacing)
+
+
+def divide_by_length(
+    edges: GridEdges, spacing: tuple[float, ...], mask: NDArray | None, *, power: float = 1
+) -> GridEdges:
+    """Divide the weights, in place, by a power of their length. Zero those that leave the mask."""
+    for (step, weights), length in zip(edges, step_lengths(edges, spacing), strict=True):
+        weights *= float(length**-power)
+        if mask is not None:
+            weights *= inside_mask(mask, step)
     return edges
 
 
-def _inside(mask: NDArray[np.bool_], step: Step) -> NDArray[np.bool_]:
+def inside_mask(mask: NDArray[np.bool_], step: Step) -> NDArray[np.bool_]:
+    """Tell which edges along a step have both ends in the mask."""
     start, end = edge_ends(step)
     return mask[start] & mask[end]
 
@@ -48,14 +69,14 @@ def _add_squared_contrast(edges: GridEdges, channel: NDArray, mask: NDArray | No
         start, end = edge_ends(step)
         difference = values[end] - values[start]
         if mask is not None:
-            difference *= _inside(mask, step)
+            difference *= inside_mask(mask, step)
         return np.square(difference, out=difference)
 
     total, count = 0.0, 0
     for step in edges.steps[: values.ndim]:
         along_axis = squares(step)
         total += float(along_axis.sum(dtype=np.float64))
-        count += along_axis.size if mask is None else int(np.count_nonzero(_inside(mask, step)))
+        count += along_axis.size if mask is None else int(np.count_nonzero(inside_mask(mask, step)))
     if total > 0:
         values *= (count / total) ** 0.5
         for step, weights in edges:

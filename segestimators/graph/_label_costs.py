@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._edges import GridEdges
+from ._parameters import check_choice
 
 METHODS = ("expansion", "swap")
 ROUNDING = 1e-6  # relative; a metric stored as float32 must still pass
@@ -12,8 +13,7 @@ MAX_CAPACITY = 1e30  # sums of these stay finite in float32
 
 def check_method(method: str) -> None:
     """Refuse an unknown kind of move."""
-    if not isinstance(method, str) or method not in METHODS:
-        raise ValueError(f"method must be one of {list(METHODS)}, not {method!r}.")
+    check_choice(method, "method", list(METHODS))
 
 
 def check_label_costs(matrix: ArrayLike, n_labels: int, method: str, *, name: str) -> NDArray:

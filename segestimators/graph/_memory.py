@@ -10,13 +10,12 @@ from pathlib import Path
 ALWAYS_FITS = 2**26
 
 
-def check_memory(needed: float, shape: tuple[int, ...]) -> None:
+def check_memory(needed: float, work: str, *, advice: str) -> None:
     """Raise ``MemoryError`` unless that many more bytes can be had."""
     if needed > ALWAYS_FITS and needed > (available := available_bytes()):
         raise MemoryError(
-            f"A graph cut on a grid of shape {shape} needs about {needed / 1e9:,.2f} GB, but "
-            f"{available / 1e9:,.2f} GB is available. Crop or downsample the image, or use "
-            "fewer neighbours; solver='grid' needs far less than solver='pymaxflow'."
+            f"{work} needs about {needed / 1e9:,.2f} GB, but {available / 1e9:,.2f} GB is "
+            f"available. {advice}"
         )
 
 

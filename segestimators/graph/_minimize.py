@@ -9,7 +9,7 @@ from . import _moves
 from ._data_costs import costs_from_array
 from ._edges import GridEdges, neighbour_steps
 from ._label_costs import check_capacity, check_label_costs, check_method
-from ._solvers import get_solver
+from ._solvers import Network, get_solver
 from ._two_labels import cut_two_labels
 
 
@@ -82,15 +82,19 @@ def minimize_energy(
     network.check_fits(shape, len(shape), other_bytes=move_bytes)
     _check_unary(unary)
     edges = _axis_edges(shape, weights)
-    check_capacity(edges, pairwise)
-
-    labels: NDArray
-    if n_labels == 2:
-        labels = cut_two_labels(unary, edges, pairwise, solver=network)
-    else:
-        data = costs_from_array(unary)
-        labels = _moves.minimize_by_moves(data, edges, pairwise, method=method, solver=network)
+    labels = minimize_on_edges(unary, edges, pairwise, method=method, solver=network)
     return labels.astype(np.intp)
+
+
+def minimize_on_edges(
+    unary: NDArray, edges: GridEdges, pairwise: NDArray, *, method: str, solver: type[Network]
+) -> NDArray:
+    """Do the work of ``minimize_energy`` on checked costs. The labels are unsigned."""
+    check_capacity(edges, pairwise)
+    if len(pairwise) == 2:
+        return cut_two_labels(unary, edges, pairwise, solver=solver).view(np.uint8)
+    data = costs_from_array(unary)
+    return _moves.minimize_by_moves(data, edges, pairwise, method=method, solver=solver)
 
 
 def _check_unary(unary: NDArray) -> None:

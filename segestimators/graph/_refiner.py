@@ -23,6 +23,7 @@ from ._contrast import contrast_edges
 from ._data_costs import costs_from_probabilities
 from ._edges import neighbour_steps
 from ._label_costs import check_capacity, check_label_costs, check_method
+from ._seeds import encode_seeds
 from ._solvers import get_solver
 
 STRENGTHS = (0.0, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
@@ -180,18 +181,12 @@ class GraphCutRefiner(BaseSegmenter):
 
 def _starting_codes(probabilities: ProbabilityMap) -> NDArray[np.uint16]:
     """Give the index of each voxel's seed if it has one, and else of its likeliest class."""
-    classes, seeds, mask = probabilities.classes, probabilities.seeds, probabilities.mask
     labels = np.asarray(probabilities.argmax())
-    if seeds is not None:
-        seeded = seeds != NO_LABEL if mask is None else (seeds != NO_LABEL) & mask
-        if (unknown := np.setdiff1d(seeds[seeded], classes)).size:
-            raise ValueError(
-                f"{probabilities.name} has seeds labelled {unknown.tolist()}, but its classes are "
-                f"{classes.tolist()}. Relabel those seeds, or train on images with those labels."
-            )
-        labels = np.where(seeded, seeds, labels)
+    if probabilities.seeds is not None:
+        classes, codes = encode_seeds(probabilities)
+        labels = np.where(codes == NO_LABEL, labels, classes[codes])
     # Only masked voxels can hold a label that is no class, and they are zeroed later.
-    return np.maximum(encode_labels(labels, classes)[1], 0).astype(np.uint16)
+    return np.maximum(encode_labels(labels, probabilities.classes)[1], 0).astype(np.uint16)
 
 
 def _cautious_choice(scores: dict[float, float]) -> float:

@@ -19,6 +19,7 @@ from ._boykov_kolmogorov import (
     plant_trees,
 )
 from ._memory import check_memory
+from ._parameters import check_choice
 
 MAX_VOXELS = 2**31 - 1
 
@@ -61,7 +62,12 @@ class Network(ABC):
     def check_fits(cls, shape: tuple[int, ...], n_steps: int, *, other_bytes: int = 0) -> None:
         """Raise ``MemoryError`` unless there is room for a network, its weights and the rest."""
         n_voxels = math.prod(shape)
-        check_memory(n_voxels * (cls.bytes_per_voxel(n_steps) + 4 * n_steps) + other_bytes, shape)
+        check_memory(
+            n_voxels * (cls.bytes_per_voxel(n_steps) + 4 * n_steps) + other_bytes,
+            f"A graph cut on a grid of shape {shape}",
+            advice="Crop or downsample the image, or use fewer neighbours; solver='grid' needs "
+            "far less than solver='pymaxflow'.",
+        )
         if n_voxels > MAX_VOXELS:
             raise MemoryError(
                 f"A grid of shape {shape} has more than the {MAX_VOXELS:,} voxels that a graph "
@@ -133,8 +139,7 @@ SOLVERS: dict[str, type[Network]] = {"grid": GridNetwork, "pymaxflow": PyMaxflow
 
 def get_solver(name: str) -> type[Network]:
     """Look a solver up by name."""
-    if not isinstance(name, str) or name not in SOLVERS:
-        raise ValueError(f"solver must be one of {list(SOLVERS)}, not {name!r}.")
+    check_choice(name, "solver", list(SOLVERS))
     if name == "pymaxflow":
         _import_pymaxflow()  # now, rather than after a long fit
     return SOLVERS[name]
