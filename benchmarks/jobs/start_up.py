@@ -8,7 +8,8 @@ from functools import partial
 
 from ..harness import Comparison, Trial, job
 
-DEMO = ["-m", "segestimators", "demo"]
+COMMAND = ["-m", "segestimators"]
+DEMO = [*COMMAND, "demo"]
 
 
 def _trial(arguments, *, cold=False):
@@ -30,4 +31,12 @@ def start_up(data):
             "demo, compiling": partial(_trial, DEMO, cold=True),
             "demo, compiled": partial(_trial, DEMO),
         },
+    )
+
+
+@job
+def command_start_up(data):
+    yield Comparison(
+        "Start-up of the command",
+        {name: partial(_trial, [*COMMAND, name]) for name in ("--help", "list")},
     )

@@ -225,7 +225,7 @@ def evaluate(
         evaluate_folders(truth, predictions, output, report, **options)
 
 
-@main.command()
+@main.command(short_help="Try both headline pipelines on generated brains.")
 @click.option("--3d", "volumes", is_flag=True, help="Use volumes instead of slices.")
 @click.option(
     "--output",

@@ -8,18 +8,25 @@ import contextlib
 import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .._formats import image_stem, sample_files
 from .._runtime.files import replacing
+from ..io import read_image
 from ._cases import Case
 from ._options import FORMATS
 
 RECEIPTS = ".segestimators"
-_NEAREST = {"tiff": "tif", "ome.tif": "tif", "ome.tiff": "tif", "mhd": "mha", "nhdr": "nrrd"}
-_NEAREST |= dict.fromkeys(["jpg", "jpeg", "bmp"], "png")
+_NEAREST = {
+    **dict.fromkeys(["tiff", "ome.tif", "ome.tiff"], "tif"),
+    **dict.fromkeys(["jpg", "jpeg", "bmp"], "png"),
+    **dict.fromkeys(["nhdr", "seg.nrrd"], "nrrd"),
+    "mhd": "mha",
+    "mgh": "mgz",
+}
 
 
 def file_digest(path: Path) -> str:
@@ -83,8 +90,7 @@ class Result:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._staged = path.parent / RECEIPTS / path.name
-        self._receipt = self._staged.with_name(f"{path.name}.json")
+        self._receipt = path.parent / RECEIPTS / f"{path.name}.json"
         self._digest = file_digest(path) if path.is_file() else None
         try:
             self._origins = dict(json.loads(self._receipt.read_text()))  # by the file's digest
@@ -98,17 +104,27 @@ class Result:
 
     @property
     def is_foreign(self) -> bool:
-        """Whether something else wrote the file, or has edited it."""
-        return self.origin is None and os.path.lexists(self.path)
+        """Whether something else wrote the file, or has edited it. A damaged result is not."""
+        if self.origin is not None or not os.path.lexists(self.path):
+            return False
+        try:
+            if self._origins:
+                read_image(self.path)
+        except ValueError:
+            return False
+        return True
 
     def write(self, result: Any, origin: str) -> None:
         """Save a map. The receipt comes first and lists both files, so a kill can come anywhere."""
-        self._staged.parent.mkdir(exist_ok=True)
-        try:
-            result.save(self._staged)
-        except ValueError as error:
-            raise ValueError(str(error).replace(str(self._staged), str(self.path))) from error
-        origins = {self._digest: self.origin} if self.origin else {}
-        with replacing(self._receipt) as partial:
-            partial.write_text(json.dumps(origins | {file_digest(self._staged): origin}))
-        self._staged.replace(self.path)
+        self._receipt.parent.mkdir(exist_ok=True)
+        # A folder of its own, since the workers of a killed run may still be writing.
+        with tempfile.TemporaryDirectory(dir=self._receipt.parent) as folder:
+            staged = Path(folder, self.path.name)
+            try:
+                result.save(staged)
+            except ValueError as error:
+                raise ValueError(str(error).replace(str(staged), str(self.path))) from error
+            origins = {self._digest: self.origin} if self.origin else {}
+            with replacing(self._receipt) as partial:
+                partial.write_text(json.dumps(origins | {file_digest(staged): origin}))
+            staged.replace(self.path)

@@ -1,5 +1,6 @@
 """The work of ``fit`` and ``tune``."""
 
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -155,7 +156,8 @@ def make_search(
 def tune(search: Any, X: list[Any], y: Any, *, memory: str, jobs: int | None) -> None:
     """Run a search, with every step that can cache doing so."""
     _replace_setting(search, "memory", None, memory)
-    search.set_params(n_jobs=jobs, verbose=1).fit(X, y).set_params(n_jobs=None, verbose=0)
+    search.set_params(n_jobs=jobs, verbose=2 if sys.stdout.isatty() else 0)  # a line per fit
+    search.fit(X, y).set_params(n_jobs=None, verbose=0)
 
 
 def report_search(search: Any, results: Path | None) -> None:

@@ -132,6 +132,11 @@ RECORDS = {
         lambda fields: as_object_array(fields["items"]).reshape(fields["shape"]),
     ),
     "sparse": Record(sparse.issparse, _sparse_fields, _sparse),
+    "distribution family": Record(
+        lambda value: isinstance(value, stats.rv_continuous) and _scipy_family(value.name) is value,
+        lambda family: family.name,
+        _scipy_family,
+    ),
     "distribution": Record(
         _is_distribution,
         lambda frozen: {"name": frozen.dist.name, "args": list(frozen.args), "kwds": frozen.kwds},

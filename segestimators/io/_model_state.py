@@ -2,6 +2,7 @@
 
 import copyreg
 import inspect
+from collections.abc import Iterator
 from numbers import Number
 from typing import Any
 
@@ -55,6 +56,10 @@ def state_of(value: Any) -> Any:
     state = {key: item for key, item in state.items() if key != "_skl_callbacks"}
     if "_fit_method" in state and isinstance(state.get("_tree"), KDTree | BallTree):
         state["_tree"] = None
+    if isinstance(state.get("cv"), Iterator):  # cv=splitter.split(...), which fit has used up
+        state["cv"] = []
+    if kind.__name__.endswith("MetadataRequest") and hasattr(state.get("owner"), "get_params"):
+        state["owner"] = type(state["owner"]).__name__  # a cycle, which only messages read
     if isinstance(value, BaseImageEstimator):
         if "checkpoint_dir" in state and "callbacks" in state:  # a net's, used only in training
             state["callbacks"] = None

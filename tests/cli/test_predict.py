@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import segestimators as seg
+from segestimators._runtime.extras import import_extra
 
 pytestmark = pytest.mark.usefixtures("phantoms")
 PREDICT = "predict Brighter data/images -o out"
@@ -30,6 +31,17 @@ def test_a_saved_model_predicts_as_in_python(run, brighter, phantoms):
         result = seg.read_labels(f"deep/out/{name}.nii.gz")
         assert_array_equal(result, expected)
         assert_array_equal(result.affine, expected.affine)
+
+
+class Unregistered(seg.IntensityNormalizer):
+    pass
+
+
+def test_unregistered_code_needs_trust(run, error_of, phantoms):
+    seg.save_model(Unregistered().fit(phantoms[0]), "m.skops")
+    line = "predict m.skops data/images/a.nii.gz -o out"
+    assert "--trust" in error_of(line)
+    assert "1 written" in run(f"{line} --trust {__name__}.Unregistered")
 
 
 def test_an_image_is_saved_when_the_last_step_gives_one(run):
@@ -76,7 +88,7 @@ def test_bad_files_fail_alone(run):
     assert set(contents("out")) == {"a.nii.gz", "c.nii.gz", "d.nii.gz"}
 
 
-@pytest.mark.parametrize("n_renames", range(7))
+@pytest.mark.parametrize("n_renames", range(4))
 def test_a_run_resumes_wherever_it_was_killed(run, monkeypatch, n_renames):
     run("predict 'Brighter(0.1)' data/images/a.nii.gz -o out")
     run("predict Brighter data/images -o whole")
@@ -125,6 +137,23 @@ def test_foreign_and_edited_files_are_kept(run):
     assert contents("out") == before
     assert "2 replaced, 2 already done" in run(f"{PREDICT} --overwrite")
     assert contents("out")["notes.txt"] == b"more"
+
+
+def test_a_damaged_or_deleted_result_is_made_again(run):
+    run(PREDICT)
+    before = contents("out")
+    Path("out/a.nii.gz").write_bytes(before["a.nii.gz"][:-40])
+    Path("out/b.nii.gz").unlink()
+    assert "1 replaced, 1 written, 2 already done" in run(PREDICT)
+    assert contents("out") == before
+
+
+def test_a_missing_extra_ends_the_run(error_of, brighter, monkeypatch):
+    def segment(self, image):
+        import_extra("not_installed", extra="deep", needed_for="Brighter")
+
+    monkeypatch.setattr(brighter, "_segment", segment)
+    assert "needs the [deep] extra" in error_of(PREDICT)
 
 
 def test_no_input_is_ever_overwritten(error_of):

@@ -114,11 +114,8 @@ def test_tune_lends_each_step_a_cache(run, phantoms, brighter):
         ("tune FeatureExtractor data -g position=True -o m.skops", "end in a segmenter"),
     ],
 )
-def test_a_mistake_is_one_line(run, phantoms, line, message):
-    *before, last = run(line, status=1).splitlines()
-    assert all(text.startswith("Fitting") for text in before)
-    assert last.startswith("Error: ")
-    assert message in last
+def test_a_mistake_is_one_line(error_of, phantoms, line, message):
+    assert message in error_of(line)
     assert not Path("m.skops").exists()
 
 

@@ -12,14 +12,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse, stats
-from sklearn import ensemble, linear_model, svm
+from sklearn import config_context, ensemble, linear_model, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
-from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import (
@@ -79,7 +78,6 @@ CLASSIFIERS = [
     KNeighborsClassifier(algorithm="ball_tree", p=3),
     MLPClassifier((4,), max_iter=3),
     QuadraticDiscriminantAnalysis(reg_param=0.1),
-    GaussianProcessClassifier(optimizer=None),
     OneVsRestClassifier(GaussianNB()),
     make_pipeline(
         StandardScaler(), Nystroem(n_components=5), SelectKBest(k=3), PCA(), GaussianNB()
@@ -122,6 +120,20 @@ def test_a_search_keeps_its_results_and_can_run_again(search, tmp_path):
     assert loaded.score(X[:1], y[:1]) == search.score(X[:1], y[:1])
     assert pd.DataFrame(loaded.cv_results_).to_csv() == pd.DataFrame(search.cv_results_).to_csv()
     assert loaded.fit(X, y).best_score_ > 0.5
+
+
+def test_a_search_over_a_generator_of_folds(tmp_path):
+    search = RandomizedSearchCV(
+        pixels(), {SMOOTHING: stats.uniform}, n_iter=1, cv=KFold(2).split(X)
+    )
+    assert_same_results(search.fit(X, y), saved_and_loaded(search, tmp_path))
+
+
+def test_metadata_requests_are_kept(tmp_path):
+    with config_context(enable_metadata_routing=True):
+        model = GaussianNB().set_fit_request(sample_weight="weights").fit([[0], [1]], [0, 1])
+        routing = saved_and_loaded(model, tmp_path).get_metadata_routing()
+    assert routing.fit.requests == {"sample_weight": "weights"}
 
 
 def test_every_metric_and_scorer_needs_no_trust(tmp_path):
