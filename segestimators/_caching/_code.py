@@ -49,7 +49,8 @@ def describe_code(code: Any, *, whole_closure: bool = False) -> list[Any]:
 def describe_name(name: str) -> list[Any]:
     """Return the code of the features, backends and fusion rules that go by a name."""
     found = []
-    for offered in map(catalogue, ("features", "registration_backends", "fusion_rules")):
+    for kind in ("features", "registration_backends", "fusion_rules"):
+        offered = catalogue(kind)
         if name in offered and len(offered.plugins(name)) == 1:
             target = offered[name]
             found.append(describe_code(target) if isinstance(target, FunctionType) else target)

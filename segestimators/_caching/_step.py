@@ -37,7 +37,7 @@ class CachedStepMixin(BaseImageEstimator):
             self._fit(images, labels)
             return {name: value for name, value in vars(self).items() if name.endswith("_")}
 
-        vars(self).update(recall(self.memory, (clone(self), images.items, labels.items), fit))
+        self.__dict__.update(recall(self.memory, (clone(self), images.items, labels.items), fit))
 
     def _defer(self, samples: Sequence[BaseMap], method: str, kind: type[BaseMap]) -> np.ndarray:
         results = super()._defer(samples, method, kind)

@@ -3,16 +3,18 @@ import sys
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from monai.networks import nets
 from numpy.testing import assert_array_equal
 from segestimators import (
     Image,
     get_estimator,
+    load_folder,
     load_model,
     make_phantoms,
     parametrize_with_checks,
-    save_model,
 )
+from segestimators.cli import main
 
 from segestimators_monai.modules import build_dynunet, build_segresnet
 
@@ -56,11 +58,17 @@ def test_any_patch_size_and_depth_work(name, settings):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_saved_net_loads_without_being_trusted_by_hand(name, tmp_path):
-    X, y = make_phantoms(2, (24, 24))
-    model = barely_trained(name).fit(X, y)
-    save_model(model, tmp_path / "model.skops")
-    assert_array_equal(load_model(tmp_path / "model.skops").transform(X)[0], model.transform(X)[0])
+def test_the_command_line_saves_a_net_that_loads_without_being_trusted(name, tmp_path):
+    X, y = make_phantoms(1, (24, 24))
+    for folder, (item,) in (("images", X), ("labels", y)):
+        (tmp_path / folder).mkdir()
+        item.save(tmp_path / folder / "only.nii")
+    net, file = f"{name}(max_epochs=1, steps_per_epoch=2, width=4)", tmp_path / "model.skops"
+    run = CliRunner().invoke(main, ["fit", net, str(tmp_path), "-o", str(file)])
+    assert run.exit_code == 0, run.output
+    X, y = load_folder(tmp_path)
+    here = get_estimator(name)(max_epochs=1, steps_per_epoch=2, width=4).fit(X, y)
+    assert_array_equal(load_model(file).transform(X)[0], here.transform(X)[0])
 
 
 def test_listing_imports_neither_monai_nor_torch():

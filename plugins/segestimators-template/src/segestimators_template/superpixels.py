@@ -15,7 +15,7 @@ from sklearn.utils import check_scalar
 class SuperpixelVoter(BaseSegmenter):
     """Give each SLIC superpixel (Achanta et al., 2012) the mean probabilities of its voxels.
 
-    That removes speckle, and moves borders onto the image's edges.
+    That removes speckle and moves borders onto the image's edges, but loses thinner structures.
 
     Parameters
     ----------
