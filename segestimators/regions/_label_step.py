@@ -1,10 +1,14 @@
 """What the steps that read label maps have in common."""
 
+from collections.abc import Iterator
+from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
-from ..core import BaseSegmenter, LabelMap
+from ..core import BaseSegmenter, Grid, LabelMap, encode_labels
+from ..metrics import instance_f1
 
 
 def label_array(labels: LabelMap) -> np.ndarray:
@@ -19,16 +23,50 @@ def label_map(array: np.ndarray, *, like: LabelMap) -> LabelMap:
     return like._replace(content=array)
 
 
+def from_canonical(array: np.ndarray, grid: Grid) -> np.ndarray:
+    """Undo ``grid.canonical``. Work whose ties follow the scan is done in that order."""
+    stored = np.empty(grid.shape, array.dtype)
+    grid.canonical(stored)[...] = array
+    return stored
+
+
+def label_boxes(labels: np.ndarray, margins: Any = 0) -> Iterator[tuple[int, tuple[slice, ...]]]:
+    """Yield each nonzero label in increasing order, with its bounding box widened by voxels."""
+    present, codes = encode_labels(labels)
+    margins = np.broadcast_to(margins, labels.ndim).tolist()
+    for label, box in zip(present.tolist(), ndimage.find_objects(codes + 1), strict=True):
+        if label > 0:
+            sides = zip(box, margins, strict=True)
+            yield label, tuple(slice(max(s.start - m, 0), s.stop + m) for s, m in sides)
+
+
+def check_amount(value: Any, name: str, *, most: float = np.inf) -> None:
+    """Refuse a length, size or share that is neither None nor a finite number from 0 up."""
+    if value is None or (isinstance(value, Real) and 0 <= float(value) <= most and value != np.inf):
+        return
+    span = "of 0 or more" if most == np.inf else f"from 0 to {most}"
+    raise ValueError(f"{name} must be None or a number {span}, got {value!r}.")
+
+
+def check_chosen(labels: Any) -> np.ndarray | None:
+    """Return a ``labels`` parameter as an array."""
+    if labels is None:
+        return None
+    chosen = np.atleast_1d(labels)
+    if chosen.ndim != 1 or chosen.dtype.kind not in "iu" or np.any(chosen < 1):
+        raise ValueError(f"labels must be None or list positive integers, got {labels!r}.")
+    return chosen
+
+
 class InstanceSegmenter(BaseSegmenter):
     """Base class of steps that give each object a number of its own."""
 
     input_kinds: Any = (LabelMap,)
     conformance_exemptions = {  # noqa: RUF012
-        "check_pipeline_score": "Objects are numbered freely, so score is instance_f1, not Dice."
+        "check_pipeline_score": "Objects are numbered freely, so score is instance_f1, not Dice.",
+        "check_odd_label_ids": "The result numbers objects, whatever ids their classes had.",
     }
 
     def score(self, X: Any, y: Any) -> float:
         """Return ``instance_f1``: objects match one to one where their IoU is at least 0.5."""
-        from ..metrics import instance_f1
-
         return instance_f1(y, self.predict(X))

@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._runtime.arrays import read_only
 from .._runtime.jit import kernel
 from ..core import Grid
+from ._bits import WORD, count_bits, equal_bits, helper, low_bits, lowest_bit, positive_bits
 
+_STROKE = 16
 _CONNECTIVITIES = {2: {1: 1, 2: 2, 4: 1, 8: 2}, 3: {1: 1, 2: 2, 3: 3, 6: 1, 18: 2, 26: 3}}
 
 
@@ -24,45 +27,58 @@ def check_connectivity(connectivity: Any, ndim: int) -> int:
     return choices[int(connectivity)]
 
 
+def as_voxels(labels: np.ndarray) -> np.ndarray:
+    """Return labels in the one form that kernels compile for: read-only, 3-D, C-ordered int32.
+
+    Ids too large for that stay int64.
+    """
+    fits = np.can_cast(labels.dtype, np.int32) or labels.max() < 2**31
+    voxels = np.ascontiguousarray(labels, np.int32 if fits else np.int64)
+    return read_only(voxels.reshape(-1, *labels.shape[-2:]))
+
+
 class Runs(NamedTuple):
-    """A label array as stretches of one value along its last axis."""
+    """A label array as stretches of one value along its last axis, and their components."""
 
     shape: tuple[int, ...]
     bounds: np.ndarray  # the flat index at which each run starts, and then the array's size
-    values: np.ndarray
+    ids: np.ndarray  # each run's component, or 0 in the background
+    n_components: int
 
     @classmethod
-    def of(cls, labels: np.ndarray) -> "Runs":
-        flat = labels.ravel()
-        is_bound = np.empty(flat.size + 1, bool)
-        np.not_equal(flat[1:], flat[:-1], out=is_bound[1:-1])
-        is_bound[:: labels.shape[-1]] = True
-        bounds = np.flatnonzero(is_bound)
-        return cls(labels.shape, bounds, flat[bounds[:-1]].astype(np.int64))
+    def of(cls, labels: np.ndarray, connectivity: int, grid: Grid | None = None) -> "Runs":
+        """Take the arguments of ``label_components``."""
+        voxels = as_voxels(labels)
+        depth, height, width = voxels.shape
+        words = np.empty((depth * height, -(-width // WORD), 2), np.int64)
+        # Room for the worst case; the pages that stay unused cost nothing.
+        bounds, ids = np.empty(voxels.size + 1, np.int64), np.empty(voxels.size, np.int32)
+        n_runs, count = _join(voxels.ravel(), height, width, connectivity, words, bounds, ids)
+        bounds, ids = bounds[: n_runs + 1], ids[:n_runs]
+        if grid is not None and not grid.canonical(voxels.reshape(grid.shape)).flags.c_contiguous:
+            firsts = _first_voxels(bounds, ids, count, height, width, _scan_steps(grid))
+            renumbered = np.zeros(count + 1, np.int32)
+            renumbered[1 + np.argsort(firsts[1:], kind="stable")] = np.arange(1, count + 1)
+            ids = renumbered.take(ids)
+        return cls(labels.shape, bounds, ids, count)
 
-    def components(self, connectivity: int) -> tuple[np.ndarray, int]:
-        """Return each run's component, from 1 in storage order or 0 for none, and their number."""
-        return _join(self.bounds, self.values, self.shape[-2], self.shape[-1], connectivity)
+    def sizes(self) -> np.ndarray:
+        """Count the voxels of the background, and then of each component."""
+        return np.bincount(self.ids, np.diff(self.bounds), self.n_components + 1)
 
-    def sizes(self, ids: np.ndarray, count: int) -> np.ndarray:
-        """Count the voxels of each of the ids from 0 to ``count``."""
-        return np.bincount(ids, np.diff(self.bounds), count + 1).astype(np.int64)
+    def values(self, array: np.ndarray) -> np.ndarray:
+        """Return 0 for the background, and then each component's value in the labelled array."""
+        values = np.zeros(self.n_components + 1, array.dtype)
+        values[self.ids] = array.ravel()[self.bounds[:-1]]
+        values[0] = 0
+        return values
 
-    def first_voxels(self, ids: np.ndarray, count: int, grid: Grid) -> np.ndarray:
-        """Return where each id first occurs in a scan along the world's axes."""
-        order = list(grid.canonical_order)
-        steps = np.zeros(3, np.int64)
-        steps[np.add(order, 3 - grid.ndim)] = np.cumprod([1, *np.take(self.shape, order[:0:-1])])[
-            ::-1
-        ]
-        for world_axis, axis in enumerate(order):
-            if grid.index_to_world[world_axis, axis] < 0:
-                steps[axis - grid.ndim] *= -1
-        return _first_voxels(self.bounds, ids, count, self.shape[-2], self.shape[-1], steps)
-
-    def paint(self, values: np.ndarray) -> np.ndarray:
-        """Return the array in which each run has the given value."""
-        return np.repeat(values, np.diff(self.bounds)).reshape(self.shape)
+    def paint(self, values: np.ndarray | None = None) -> np.ndarray:
+        """Return an array of each voxel's component, or of its entry in ``values``."""
+        per_run = self.ids if values is None else values.take(self.ids)
+        painted = np.empty(self.bounds[-1] + _STROKE, per_run.dtype)
+        _paint(self.bounds, per_run, painted)
+        return painted[:-_STROKE].reshape(self.shape)
 
 
 def label_components(
@@ -91,72 +107,128 @@ def label_components(
     >>> components.tolist(), count
     ([[1, 0, 2, 3]], 3)
     """
-    runs = Runs.of(labels)
-    ids, count = runs.components(connectivity)
-    if grid is not None:
-        renumbered = np.zeros(count + 1, np.int32)
-        scan = np.argsort(runs.first_voxels(ids, count, grid)[1:], kind="stable")
-        renumbered[1 + scan] = np.arange(1, count + 1)
-        ids = renumbered[ids]
-    return runs.paint(ids), count
+    runs = Runs.of(labels, connectivity, grid)
+    return runs.paint(), runs.n_components
 
 
-@kernel(inline="always")
-def _unite(parents: np.ndarray, first: int, second: int) -> None:
-    """Join two trees by Rem's splicing. A parent always precedes its children."""
-    while parents[first] != parents[second]:
-        if parents[first] < parents[second]:
-            first, second = second, first
-        above = parents[first]
-        parents[first] = parents[second]
-        if above == first:
-            break
-        first = above
+def _scan_steps(grid: Grid) -> np.ndarray:
+    """Return how far a step along each of three array axes moves a scan along the world's."""
+    steps, stride = np.zeros(3, np.int64), 1
+    for world_axis, axis in reversed(list(enumerate(grid.canonical_order))):
+        steps[axis - grid.ndim] = -stride if grid.index_to_world[world_axis, axis] < 0 else stride
+        stride *= grid.shape[axis]
+    return steps
 
 
-@kernel
+@helper
+def _run_at(words: np.ndarray, row: int, x: int) -> int:
+    """Return the run that holds a voxel, from its word's run starts and the runs before those."""
+    word = x >> 6
+    return words[row, word, 1] + count_bits(words[row, word, 0] << (~x & WORD - 1)) - 1
+
+
+@kernel(_nrt=False)
+def _unite(
+    parents: np.ndarray, words: np.ndarray, bits: int, row: int, left: int, other: int, dx: int
+) -> None:
+    """Join the voxels in ``bits`` to their neighbours in the ``other`` row, by Rem's splicing.
+
+    A parent always precedes its children.
+    """
+    while bits:
+        x = left + lowest_bit(bits)
+        bits &= bits - 1
+        first, second = _run_at(words, row, x), _run_at(words, other, x + dx)
+        while parents[first] != parents[second]:
+            if parents[first] < parents[second]:
+                first, second = second, first
+            above = parents[first]
+            parents[first] = parents[second]
+            if above == first:
+                break
+            first = above
+
+
+@kernel(_nrt=False)
 def _join(
-    bounds: np.ndarray, values: np.ndarray, height: int, width: int, connectivity: int
-) -> tuple[np.ndarray, int]:
-    n_rows = bounds[-1] // width
-    parents = np.empty(len(values), np.int32)
-    firsts = np.empty(n_rows + 1, np.int64)
-    run = 0
-    for row in range(n_rows):
-        firsts[row] = run
-        while bounds[run] < (row + 1) * width:
-            parents[run] = run
-            run += 1
+    flat: np.ndarray,
+    height: int,
+    width: int,
+    connectivity: int,
+    words: np.ndarray,
+    bounds: np.ndarray,
+    parents: np.ndarray,
+) -> tuple[int, int]:
+    """Fill ``bounds``, and ``parents`` with each run's component. Count runs and components.
+
+    A word of voxels is compared with its neighbours at once. Most links are then skipped, as
+    their two ends are also joined through a third voxel.
+    """
+    n_runs, plane = 0, height * width
+    for row in range(len(words)):
         y = row % height
-        for planes_back, dy in ((0, -1), (1, 0), (1, -1), (1, 1)):
-            other_row = row - planes_back * height + dy
-            axes_crossed = planes_back + abs(dy)
-            if axes_crossed > connectivity or not 0 <= y + dy < height or other_row < 0:
+        for word in range(words.shape[1]):
+            at = row * width + word * WORD
+            starts = (~equal_bits(flat, at, at - 1) | (word == 0)) & low_bits(width - word * WORD)
+            words[row, word, 0], words[row, word, 1] = starts, n_runs
+            while starts:
+                start = at + lowest_bit(starts)
+                bounds[n_runs], parents[n_runs] = start, n_runs if flat[start] > 0 else -1
+                n_runs += 1
+                starts &= starts - 1
+
+            left, starts = word * WORD, words[row, word, 0]
+            if starts == 0 and parents[n_runs - 1] < 0:
                 continue
-            reach = 1 if axes_crossed < connectivity else 0
-            shift, last = (row - other_row) * width, firsts[other_row + 1]
-            other = firsts[other_row]
-            for own in range(firsts[row], run):
-                value = values[own]
-                if value > 0:
-                    start, stop = bounds[own] - shift - reach, bounds[own + 1] - shift + reach
-                    while bounds[other + 1] <= start:
-                        other += 1
-                    touching = other
-                    while touching < last and bounds[touching] < stop:
-                        if values[touching] == value:
-                            _unite(parents, own, touching)
-                        touching += 1
+            inside = positive_bits(flat, at) & low_bits(width - left)
+            if inside == 0:
+                continue
+            above = equal_bits(flat, at, at - width) if y > 0 else 0
+            behind = equal_bits(flat, at, at - plane) if row >= height else 0
+            for dz, dy in ((0, -1), (-1, 0), (-1, -1), (-1, 1)):
+                other, n_axes = row + dz * height + dy, abs(dz) + abs(dy)
+                if n_axes > connectivity or other < 0 or not 0 <= y + dy < height:
+                    continue
+                there, open_ = other * width + left, inside
+                if n_axes == 1:
+                    equal = behind if dz else above
+                    if dz and y > 0:
+                        open_ &= ~(above & equal_bits(flat, at, there - width))
+                else:
+                    open_ &= ~behind & ~(above if dy < 0 else equal_bits(flat, at, at + width))
+                    equal = equal_bits(flat, at, there)
+                links = open_ & equal & (starts | ~(equal << 1))
+                if links:
+                    _unite(parents, words, links, row, left, other, 0)
+                if n_axes < connectivity:
+                    open_ &= ~equal
+                    firsts = open_ & starts & ~np.int64(word == 0)
+                    lasts = open_ & (starts >> 1 | 1 << WORD - 1) & low_bits(width - left - 1)
+                    links = firsts & equal_bits(flat, at, there - 1)
+                    if links:
+                        _unite(parents, words, links, row, left, other, -1)
+                    links = lasts & equal_bits(flat, at, there + 1)
+                    if links:
+                        _unite(parents, words, links, row, left, other, 1)
+    bounds[n_runs] = len(flat)
     count = 0
+    for run in range(n_runs):
+        parent = parents[run]
+        count += parent == run
+        earlier = parents[max(parent, 0)]
+        parents[run] = 0 if parent < 0 else count if parent == run else earlier
+    return n_runs, count
+
+
+@kernel(_nrt=False)
+def _paint(bounds: np.ndarray, values: np.ndarray, painted: np.ndarray) -> None:
+    """Paint in whole strokes, which is faster than stopping exactly; the next run covers up."""
     for run in range(len(values)):
-        if values[run] <= 0:
-            parents[run] = 0
-        elif parents[run] == run:
-            count += 1
-            parents[run] = count
-        else:
-            parents[run] = parents[parents[run]]
-    return parents, count
+        value, start, stop = values[run], bounds[run], bounds[run + 1]
+        while start < stop:
+            for lane in range(_STROKE):
+                painted[np.uint64(start) + np.uint64(lane)] = value
+            start += _STROKE
 
 
 @kernel

@@ -11,7 +11,8 @@ from segestimators.regions._labeling import label_components
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 1), (1, 9), (9, 1), (17, 23), (6, 1, 7), (5, 4, 1), (7, 8, 9)]
+    "shape",
+    [(1, 1), (1, 9), (9, 1), (17, 23), (9, 64), (3, 4, 131), (6, 1, 7), (5, 4, 1), (7, 8, 9)],
 )
 @pytest.mark.parametrize("n_labels", [1, 3])
 def test_components_match_scikit_image(shape, n_labels):
