@@ -79,7 +79,8 @@ def as_label_map(
     if isinstance(sample, LabelMap) and mapping is None and spacing is None and affine is None:
         return sample
     if isinstance(sample, BaseMap) and hasattr(sample, "argmax"):
-        return as_label_map(sample.argmax(), mapping=mapping, spacing=spacing, affine=affine)
+        likeliest = LabelMap.lazy(sample.argmax, like=sample)
+        return as_label_map(likeliest, mapping=mapping, spacing=spacing, affine=affine)
     stored = describe(sample, labels=True)
     maps_colours = any(isinstance(key, tuple) for key in mapping or ())
     has_colours = maps_colours if stored.has_channels is None else stored.has_channels

@@ -12,7 +12,7 @@ from ._label_map import LabelMap
 from ._label_values import NO_LABEL, as_labels
 from ._samples import _as_list, check_label_maps
 
-NOTHING_TO_SCORE = "Every voxel is marked -1 (no label) or masked, so there is nothing to score."
+NOTHING_TO_SCORE = "Every voxel is marked -1 (no label), so there is nothing to score."
 
 
 class LabelPair:
@@ -42,14 +42,8 @@ class LabelPair:
 
     @cached_property
     def truth(self) -> np.ndarray:
-        """The true labels, with -1 wherever nothing is scored, also outside either map's mask."""
-        truth = self._maps[0]
-        values = np.asarray(truth)
-        for owner in self._maps:
-            if owner.mask is not None:
-                mask = truth.grid.align(owner.mask, owner.grid, name=owner.name, owner=truth.name)
-                values = np.where(mask, values, NO_LABEL)
-        return values
+        """The true labels, with -1 wherever nothing is scored."""
+        return np.asarray(self._maps[0])
 
     @cached_property
     def guess(self) -> np.ndarray:

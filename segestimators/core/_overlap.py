@@ -47,8 +47,7 @@ def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
 def count_overlaps(y_true: Any, y_pred: Any, labels: ArrayLike | None = None) -> Iterator[Overlap]:
     """Yield each image's counts, by default for the nonzero labels in either of its maps.
 
-    Voxels that the truth marks -1, or that lie outside a mask, are left out. So is an image that
-    has no other voxel.
+    Voxels that the truth marks -1 are left out, and so is an image that has no other voxel.
     """
     labels = check_scored_labels(labels)
     for pair in read_label_pairs(y_true, y_pred):

@@ -100,7 +100,7 @@ def check_samples(
                     f"{sample.name} is {'an' if isinstance(sample, Image) else 'a'} "
                     f"{type(sample).__name__}. {kinds[0].advice}"
                 )
-            sample = LabelMap.lazy(sample.argmax, like=sample)
+            sample = as_label_map(sample)
         samples.append(sample)
     return samples
 

@@ -15,8 +15,7 @@ def instance_f1(y_true: Any, y_pred: Any, *, iou: float = 0.5) -> float:
 
     Each nonzero id is one object, and ids need not agree between the maps. Objects are paired one
     to one, in the way that gives the most pairs. Images are averaged; two empty maps score 1.
-    Voxels that the truth marks -1 or that lie outside a mask are left out, and with them any
-    object that lies wholly there.
+    Voxels that the truth marks -1 are left out, and with them any object that lies wholly there.
 
     Parameters
     ----------

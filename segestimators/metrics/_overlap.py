@@ -14,8 +14,7 @@ def dice_score(
 ) -> Any:
     """Return the Dice coefficient, 2|A∩B| / (|A| + |B|).
 
-    Voxels that the truth marks -1, or that lie outside either map's mask, are left out. A label in
-    neither map scores 1; in only one, 0.
+    Voxels that the truth marks -1 are left out. A label in neither map scores 1; in only one, 0.
 
     Parameters
     ----------

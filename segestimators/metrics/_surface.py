@@ -26,7 +26,7 @@ def hausdorff_distance(
     border. Distances run between voxel centres, and the geometry comes from whichever map states
     one. A label in neither map scores 0; in only one, the length of the image's diagonal.
 
-    The rim of an area that is marked -1 or masked is no surface. In both maps such voxels take the
+    The rim of an area that the truth marks -1 is no surface. In both maps such voxels take the
     label of the nearest scored voxel, and distances start only from scored voxels, unless a
     surface has none.
 

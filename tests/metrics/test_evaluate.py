@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV
 
-from segestimators import LabelMap, evaluate, make_phantoms, metrics
+from segestimators import Image, LabelMap, ProbabilityMap, evaluate, make_phantoms, metrics
 from segestimators.metrics import get_metric, get_metric_names, get_scorer
 
 NAMES = [*get_metric_names(), "hausdorff@90", "surface_dice@2", "instance_f1@0.9"]
@@ -85,6 +85,37 @@ def test_files_are_not_kept_in_memory(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_lazy_probabilities_are_computed_once_and_not_kept():
+    image, runs = Image(np.zeros((300, 300))), []
+    truth = LabelMap(np.pad(np.ones((8, 8), int), 146))
+
+    def probabilities():
+        runs.append(1)
+        return ProbabilityMap(np.eye(2, dtype=np.float32)[np.asarray(truth)], like=image)
+
+    def peak(n_images):
+        tracemalloc.start()
+        table = evaluate([truth] * n_images, [lazy] * n_images)
+        highest = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert table["dice"].tolist() == [1] * n_images
+        return highest
+
+    lazy = ProbabilityMap.lazy(probabilities, like=image)
+    evaluate([truth], [lazy])  # compiles
+    assert peak(12) < 1.2 * peak(2)
+    assert len(runs) == 15
+
+
+def test_a_mask_that_cuts_off_the_truth_costs_score(tmp_path):
+    masked = LabelMap(FULL, like=Image(FULL, mask=np.tri(3, 4)))
+    masked.save(tmp_path / "a.png")
+    table = evaluate([FULL] * 2, [masked, tmp_path / "a.png"], metrics=OF_LABELS)
+    assert table["recall"].tolist() == [0.5, 0.5]
+    assert table[OF_LABELS].nunique().max() == 1
+    assert metrics.precision_score([masked], [FULL]) == 0.5
 
 
 @pytest.mark.parametrize(

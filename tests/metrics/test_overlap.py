@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from segestimators import Image, LabelMap
+from segestimators import LabelMap
 from segestimators.metrics import dice_score, iou_score, precision_score, recall_score, volume_error
 
 EMPTY, FULL = np.zeros((3, 3), int), np.ones((3, 3), int)
@@ -72,13 +72,6 @@ def test_volumes_are_physical_whichever_map_has_the_spacing():
     assert volume_error([small], [LabelMap(large, spacing=(1, 2, 0.25))]) == pytest.approx(1.5)
     assert volume_error([small], [large], relative=True) == 1.5
     assert volume_error([large], [small], relative=True) == 0.6
-
-
-def test_nothing_outside_a_mask_is_scored():
-    masked = LabelMap(FULL, like=Image(FULL, mask=np.tri(3), affine=np.eye(3)))
-    flipped = LabelMap(FULL, affine=[[-1, 0, 2], [0, 1, 0], [0, 0, 1]])
-    for whole in (FULL, flipped):
-        assert dice_score([whole], [masked]) == dice_score([masked], [whole]) == 1
 
 
 def test_a_prediction_cannot_abstain():

@@ -4,7 +4,6 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from segestimators import (
-    Image,
     LabelMap,
     evaluate,
     hausdorff_distance,
@@ -111,12 +110,9 @@ def test_the_rim_of_an_unscored_area_is_no_surface():
     # Each surface is a U. Its 40 voxels along the arms are 2 away, but for 2 x 2 true ones near the
     # base (0 and 1 away). The predicted base sticks out by 1 at each end, besides its corners.
     mean = (36 * 2 + 2 * 1 + 40 * 2 + 2 * 1) / (58 + 62)
-    for maps in [
-        ([np.where(inside, truth, -1)], [guess]),
-        ([truth], [LabelMap(guess, like=Image(truth, mask=inside))]),
-    ]:
-        assert hausdorff_distance(*maps) == 2
-        assert mean_surface_distance(*maps) == pytest.approx(mean)
+    maps = [np.where(inside, truth, -1)], [guess]
+    assert hausdorff_distance(*maps) == 2
+    assert mean_surface_distance(*maps) == pytest.approx(mean)
 
 
 def test_one_labelled_slice_scores_as_that_slice():
