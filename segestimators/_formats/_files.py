@@ -14,6 +14,7 @@ from .._runtime.files import replacing
 from ._dicom_files import DICOM_SUFFIXES, dicom_images, is_dicom, is_hidden, other_content
 from ._stored import Stored
 from ._text_header import read_text_header
+from ._trailer import append_geometry, with_appended_geometry
 
 MAX_VALUES = 2**32
 
@@ -27,6 +28,7 @@ _MODULES = {
     **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], "_raster"),
     ".npy": "_npy",
 }
+_WITHOUT_AFFINE = ("_tiff", "_raster", "_npy")
 _PAIRED = {".hdr": ".img", ".hdr.gz": ".img.gz"}
 _PAIRED |= {data: header for header, data in _PAIRED.items()}
 # Formats of two files, which no system replaces in one step, and their forms in one file.
@@ -124,6 +126,8 @@ def open_file(path: Path, *, labels: bool) -> Stored:
                 f"its shape {stored.shape} exceeds the limit of {MAX_VALUES:,} values. "
                 "Split it into tiles."
             )
+        if name in _WITHOUT_AFFINE:
+            stored = with_appended_geometry(path, stored)
 
     def read() -> np.ndarray:
         with _naming("read", path):
@@ -143,7 +147,17 @@ def write_file(path: Path, stored: Stored, *, labels: bool) -> None:
             )
         if suffix in DICOM_SUFFIXES:
             raise ValueError("DICOM is only read. Save as .nii.gz, which keeps the grid.")
-        writer = _format(_MODULES.get(suffix))
+        name = _MODULES.get(suffix)
+        writer = _format(name)
         with replacing(path, ending=suffix) as partial:
             partial.touch()  # ITK would not say that the folder is missing or read-only
             writer.write_image(partial, stored, labels=labels)
+            if name in _WITHOUT_AFFINE and _loses_geometry(name, stored):
+                append_geometry(partial, stored)
+
+
+def _loses_geometry(name: str, stored: Stored) -> bool:
+    if name == "_tiff":  # which reads a stack of one slice as a picture
+        return stored.affine is not None or (stored.ndim == 3 and stored.shape[0] == 1)
+    is_stated = stored.affine is not None or stored.spacing is not None
+    return is_stated or (stored.x_last and name == "_npy")

@@ -7,8 +7,15 @@ import numpy as np
 from ._stored import Stored
 
 MILLIMETRES = {
-    **dict.fromkeys(["um", "µm", "μm", "micron", "microns", "\\u00B5m"], 1e-3),
-    **{"Å": 1e-7, "nm": 1e-6, "mm": 1.0, "cm": 10.0, "m": 1e3, "meter": 1e3},
+    **{"pm": 1e-9, "nm": 1e-6, "mm": 1.0, "cm": 10.0, "m": 1e3},
+    **dict.fromkeys(["Å", "\\u00C5", "angstrom"], 1e-7),
+    **dict.fromkeys(["um", "µm", "μm", "micron", "microns", "\\u00B5m", "\\u03BCm"], 1e-3),
+    **dict.fromkeys(["in", "inch", "inches"], 25.4),
+    **{
+        prefix + ending: size
+        for prefix, size in {"nano": 1e-6, "micro": 1e-3, "milli": 1, "centi": 10, "": 1e3}.items()
+        for ending in ("meter", "meters", "metre", "metres")
+    },
 }
 
 

@@ -1,6 +1,7 @@
 """NIfTI and Analyze, through nibabel."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,15 @@ import nibabel
 import numpy as np
 from nibabel.openers import ImageOpener
 
-from ._geometry import MILLIMETRES, affine_in_space
+from ._geometry import affine_in_space
 from ._stored import Stored
+
+_MILLIMETRES = {1: 1e3, 3: 1e-3}  # by the code of the spatial unit
 
 
 def open_image(path: Path, *, labels: bool) -> Stored:
     image = _load(path)
-    stored = from_nibabel(image)
+    stored = from_nibabel(image, labels=labels)
 
     def read() -> np.ndarray:
         with ImageOpener(image.get_filename()) as file:
@@ -39,7 +42,7 @@ def _load(path: Path) -> Any:
     return nibabel.load(path, mmap=False)
 
 
-def from_nibabel(image: Any) -> Stored:
+def from_nibabel(image: Any, *, labels: bool) -> Stored:
     """Describe a nibabel image. Axes beyond the third hold channels."""
     spatial = tuple(int(length) for length in image.shape[:3])
     extra = tuple(int(length) for length in image.shape[3:] if length > 1)
@@ -59,12 +62,22 @@ def from_nibabel(image: Any) -> Stored:
 
     affine = None if image.affine is None else np.array(image.affine)
     if affine is not None and isinstance(image.header, nibabel.Nifti1Header):
-        affine[:3] *= MILLIMETRES.get(image.header.get_xyzt_units()[0], 1)
-        qform, sform = image.get_qform(coded=True)[0], image.get_sform(coded=True)[0]
-        if qform is not None and sform is not None and not np.allclose(qform, sform, atol=0.01):
+        # get_xyzt_units raises on the junk that some programs leave in the unit of time.
+        affine[:3] *= _MILLIMETRES.get(int(image.header["xyzt_units"]) % 8, 1)
+        is_stated = [image.header[code] != 0 for code in ("qform_code", "sform_code")]
+        if labels and not any(is_stated):  # nibabel's guess, LAS, would mirror them on an RAS image
+            spacing = tuple(np.linalg.norm(affine[:3, : len(spatial)], axis=0))
+            return Stored(spatial + extra, read, bool(extra), spacing)
+        if all(is_stated) and not _forms_agree(image):
             name = image.get_filename() or "A NIfTI image"
             warnings.warn(f"{name}: qform and sform disagree; using the sform.", stacklevel=2)
     return Stored(spatial + extra, read, bool(extra), affine=affine)
+
+
+def _forms_agree(image: Any) -> bool:
+    with suppress(ValueError):  # its quaternion is no rotation
+        return np.allclose(image.get_qform(), image.get_sform(), atol=0.01)
+    return False
 
 
 def write_image(path: Path, stored: Stored, *, labels: bool) -> None:

@@ -15,7 +15,7 @@ def from_object(image: Any, *, labels: bool = False) -> Stored | None:
     if _is_instance(image, "nibabel.spatialimages", "SpatialImage"):
         from ._nifti import from_nibabel
 
-        return from_nibabel(image)
+        return from_nibabel(image, labels=labels)
     if _is_instance(image, "PIL.Image", "Image"):
         from ._raster import from_pillow
 

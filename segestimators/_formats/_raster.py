@@ -52,7 +52,8 @@ def open_image(path: Path, *, labels: bool) -> Stored:
         values = _first_channels(values, n_channels)
         return (values.swapaxes(0, 1) if swap else values)[::row_step, ::column_step]
 
-    return Stored((*size, n_channels) if n_channels > 1 else size, read, n_channels > 1)
+    shape = (*size, n_channels) if n_channels > 1 else size
+    return Stored(shape, read, n_channels > 1, x_last=True)
 
 
 def _bmp_indices(path: Path, picture: Any) -> np.ndarray | None:
@@ -74,7 +75,7 @@ def from_pillow(picture: Image.Image, *, labels: bool) -> Stored:
     mode = _wanted_mode(picture, labels=labels)
     values = np.asarray(picture if picture.mode == mode else picture.convert(mode))
     values = _first_channels(values, _count_channels(mode, labels=labels))
-    return Stored(values.shape, lambda: values, values.ndim == 3)
+    return Stored(values.shape, lambda: values, values.ndim == 3, x_last=True)
 
 
 def _wanted_mode(picture: Image.Image, *, labels: bool) -> str:

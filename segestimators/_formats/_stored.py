@@ -13,7 +13,7 @@ class Stored:
     shape: tuple[int, ...]  # of what ``read`` returns
     read: Callable[[], np.ndarray]
     has_channels: bool | None = False  # None if the source does not say
-    spacing: tuple[float, ...] | None = None
+    spacing: tuple[float, ...] | None = None  # a reader may give one for the channel axis too
     affine: np.ndarray | None = None
     channel_axis: int = -1  # writers are always given channels last
     x_last: bool = False  # whether the array runs z, y, x for an image that ITK sees as x, y, z

@@ -10,6 +10,8 @@ import tifffile
 from ._geometry import MILLIMETRES
 from ._stored import Stored
 
+_JPEG = (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG, tifffile.COMPRESSION.JPEG_LOSSY)
+
 
 def open_image(path: Path, *, labels: bool) -> Stored:
     with tifffile.TiffFile(path) as tiff:
@@ -20,6 +22,8 @@ def open_image(path: Path, *, labels: bool) -> Stored:
             if len(first.pages) > 1 or any(other.shape != shape for other in _images(tiff)):
                 raise ValueError(f"it holds {n_series} different images. Save one per file.")
             axes, shape = "Z" + axes, (n_series, *shape)
+        if labels and page.compression in _JPEG:
+            raise ValueError("its JPEG compression alters label values. Save with LZW or zlib.")
         sizes = _voxel_sizes(tiff)
         is_plain = not (tiff.is_imagej or tiff.is_ome)
         use_colours = page.photometric == tifffile.PHOTOMETRIC.PALETTE and is_plain and not labels
@@ -42,13 +46,14 @@ def open_image(path: Path, *, labels: bool) -> Stored:
         values = (parts[0] if n_series == 1 else np.stack(parts)).reshape(result)
         return values if palette is None else palette[values]
 
-    spacing = tuple(sizes.get(axes[i], sizes.get("Z", 1.0)) for i in spatial) if sizes else None
+    # Channels get the slices' step, since a stack is often tagged as channels and read as slices.
+    spacing = tuple(sizes.get(axes[i], sizes["Z"]) for i in kept) if sizes else None
     if palette is not None:
-        return Stored((*result, 3), read, True, spacing)
+        return Stored((*result, 3), read, True, spacing, x_last=True)
     axes_are_named = bool(channels) or not any(axes[i] in "QI" for i in spatial)
     has_channels = bool(channels) if axes_are_named else None
     channel_axis = kept.index(channels[0]) if channels else -1
-    return Stored(result, read, has_channels, spacing, channel_axis=channel_axis)
+    return Stored(result, read, has_channels, spacing, channel_axis=channel_axis, x_last=True)
 
 
 def _check_complete(tiff: Any) -> None:

@@ -142,8 +142,8 @@ class BaseMap:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file in the format of its extension, atomically. Labels are never scaled.
 
-        NIfTI, MGZ, NRRD and ``.mha`` keep the affine, TIFF the spacing, and PNG, JPEG, BMP and
-        ``.npy`` only the values.
+        Read back, every format gives the same geometry. Other programs see the affine in NIfTI,
+        MGZ, NRRD and ``.mha``, the spacing in TIFF, and only the values in the rest.
         """
         write_file(Path(path), self._export(), labels=self._holds_labels)
 

@@ -49,10 +49,12 @@ def grid_of(stored: Stored, channel_axis: int | None, spacing: Any, affine: Any)
     """Build a sample's grid. The user's spacing or affine replaces the stored geometry."""
     shape = stored.shape if channel_axis is None else np.delete(stored.shape, channel_axis).tolist()
     if spacing is None and affine is None:
-        same_axes = len(stored.spacing or ()) == len(shape)
-        spacing = stored.spacing if same_axes else None
+        spacing = stored.spacing or ()
+        if channel_axis is not None and len(spacing) == len(stored.shape):
+            spacing = np.delete(spacing, channel_axis)
+        spacing = spacing if len(spacing) == len(shape) else None
         return Grid(shape, spacing=spacing, affine=stored.affine, x_last=stored.x_last)
-    grid = Grid(shape, spacing=spacing, affine=affine)
+    grid = Grid(shape, spacing=spacing, affine=affine, x_last=stored.x_last and affine is None)
     if affine is None and stored.affine is not None:  # a new voxel size keeps the orientation
         old = Grid(shape, affine=stored.affine)
         rescaled = old.affine

@@ -23,8 +23,9 @@ class Grid:
     affine : array of shape (ndim + 1, ndim + 1) or (4, 4), optional
         Maps voxel indices to world coordinates (RAS, for medical images).
     x_last : bool, default=False
-        Whether the image came as SimpleITK's arrays do, with ITK's first axis last. This moves
-        nothing; it lets ``to_simpleitk`` and ``to_ants`` return the layout that they were given.
+        Whether the image came as pictures and SimpleITK's arrays do, with ITK's first axis last.
+        This moves nothing. It lets ``to_simpleitk`` and ``to_ants`` return the layout that they
+        were given, and ``align`` notice a picture that may be transposed.
 
     Attributes
     ----------
@@ -120,6 +121,13 @@ class Grid:
 
     def align(self, array: np.ndarray, grid: "Grid", *, name: str, owner: str) -> np.ndarray:
         """View ``array``, stored on ``grid``, in this grid's axis order; refuse any other grid."""
+        if _may_be_transposed(self, grid) or _may_be_transposed(grid, self):
+            raise ValueError(
+                f"{name} of shape {grid.shape} may be transposed against {owner} of shape "
+                f"{self.shape}: one is a picture or TIFF stack, which ends in y, x and states no "
+                "orientation, and the other starts with x, y. Pass the labels as an array: "
+                "np.squeeze(read_labels(path)), with .T if a viewer or ITK wrote either file."
+            )
         if self.has_position and grid.has_position and self.ndim != grid.ndim:
             # ITK-based tools store a slice that lies in 3-D space as a volume one voxel thick.
             if grid.shape[2:] == (1,):
@@ -141,7 +149,10 @@ class Grid:
         if self.ndim != grid.ndim or tuple(grid.shape[axis] for axis in order) != self.shape:
             problem = f"has shape {grid.shape} but {owner} has shape {self.shape}"
             if grid.shape[:-1] == self.shape:
-                raise ValueError(f"{name} {problem}. Drop its last axis, as in labels[..., 0].")
+                turn = ", and add .T if it runs x, y" if grid.has_position else ""
+                raise ValueError(
+                    f"{name} {problem}. Drop its last axis, as in labels[..., 0]{turn}."
+                )
         elif self.has_spacing and grid.has_spacing:
             if not np.allclose(np.take(grid.spacing, order), self.spacing, rtol=1e-3, atol=0):
                 problem = f"has spacing {grid.spacing} but {owner} has spacing {self.spacing}"
@@ -163,6 +174,23 @@ class Grid:
     def __repr__(self) -> str:
         spacing = ", ".join(f"{size:.4g}" for size in self.spacing)
         return f"Grid(shape={self.shape}, spacing=({spacing}))"
+
+
+def _may_be_transposed(picture: Grid, other: Grid) -> bool:
+    """Tell whether a picture fits a located image when reversed, as viewers would lay it."""
+    if picture.has_position or not picture.x_last or not other.has_position:
+        return False
+    shape = other.shape[:2] if picture.ndim == 2 and other.shape[2:] == (1,) else other.shape
+    # This affine is what a saved array gets, from us or from nibabel's users. It keeps its order.
+    unplaced = np.diag([*other.spacing, 0])[:3, : other.ndim]
+    is_saved_array = np.allclose(
+        np.column_stack([other._axes - unplaced, other._origin]),
+        0,
+        atol=TOLERANCE_IN_VOXELS * min(other.spacing),
+    )
+    ends_in_x = other.canonical_order == tuple(range(other.ndim))[::-1]
+    keeps_order = shape == other.shape and (is_saved_array or ends_in_x)
+    return shape[::-1] == picture.shape and not keeps_order
 
 
 def _permute(array: np.ndarray, order: Any, flips: np.ndarray) -> np.ndarray:

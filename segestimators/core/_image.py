@@ -169,6 +169,11 @@ def _infer_channel_axis(stored: Stored) -> int | None:
     shape = stored.shape
     if stored.has_channels is not None:
         return stored.channel_axis if stored.has_channels else None
+    if len(shape) == 4 and stored.x_last and shape[-1] > max(4, min(shape[:2])):
+        raise ValueError(
+            f"The stack of shape {shape} does not say which axis holds channels. Say which: "
+            f"Image(data, channel_axis={int(np.argmin(shape[:2]))})."
+        )
     if len(shape) == 4 or (len(shape) == 3 and shape[-1] in (3, 4)):
         return -1
     if len(shape) == 3 and min(shape[0], shape[-1]) <= 4:

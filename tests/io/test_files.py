@@ -73,6 +73,27 @@ def test_conflicting_nifti_forms_warn(tmp_path):
         assert_allclose(read_image(tmp_path / "scan.nii").affine, OBLIQUE, atol=1e-6)
 
 
+def test_junk_in_unused_nifti_fields_does_not_refuse_the_file(tmp_path):
+    header = nibabel.Nifti1Image(VOLUME, OBLIQUE).header
+    header["xyzt_units"], header["qform_code"], header["quatern_b"] = 2 + 120, 1, 1.1
+    header["vox_offset"] = 352
+    (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(4) + VOLUME.tobytes("F"))
+    with pytest.warns(UserWarning, match="using the sform"):
+        image = read_image(tmp_path / "a.nii")
+    assert_allclose(image.affine, OBLIQUE, atol=1e-6)
+    assert_array_equal(image, VOLUME)
+
+
+def test_nifti_labels_without_an_orientation_are_not_mirrored(tmp_path):
+    labels = nibabel.Nifti1Image(VOLUME, None)
+    labels.header.set_zooms((2, 2, 3))
+    nibabel.save(labels, tmp_path / "a.nii")
+    centred = nibabel.affines.from_matvec(np.diag([2, 2, 3]), [-4, -5, -9])
+    for image in (Image(VOLUME, affine=centred), read_image(tmp_path / "a.nii")):
+        assert_array_equal(read_labels(tmp_path / "a.nii").on(image), VOLUME)
+    assert read_labels(tmp_path / "a.nii").spacing == (2, 2, 3)
+
+
 def test_png_masks_as_tools_save_them(tmp_path):
     indices = np.array([[0, 1], [2, 255]], np.uint8)
     palette = Picture.fromarray(indices).convert("P")
@@ -127,6 +148,15 @@ def test_imagej_tiff_with_channels_and_spacing(tmp_path):
     assert image.spacing == pytest.approx((0.002, 0.0005, 0.00025))
 
 
+@pytest.mark.parametrize(
+    ("unit", "size"), [("micrometer", 1e-3), ("nanometres", 1e-6), ("inch", 25.4), ("pixel", 1)]
+)
+def test_imagej_units_as_people_type_them(tmp_path, unit, size):
+    options = {"imagej": True, "resolution": (4, 4), "metadata": {"unit": unit}}
+    tifffile.imwrite(tmp_path / "a.tif", GREY, **options)
+    assert read_image(tmp_path / "a.tif").spacing == pytest.approx((size / 4,) * 2)
+
+
 def test_tiff_stacks_as_tools_save_them(tmp_path):
     with tifffile.TiffWriter(tmp_path / "pages.tif") as writer:
         for page in VOLUME:
@@ -136,6 +166,29 @@ def test_tiff_stacks_as_tools_save_them(tmp_path):
     assert read_image(tmp_path / "as_channels.tif").n_channels == 5
     assert_array_equal(read_image(tmp_path / "as_channels.tif", channel_axis=None), VOLUME)
     assert_array_equal(read_labels(tmp_path / "as_channels.tif"), VOLUME)
+
+
+def test_a_stack_tagged_as_channels_keeps_its_spacing(tmp_path):
+    path, metadata = tmp_path / "a.tif", {"spacing": 3, "unit": "mm"}
+    tifffile.imwrite(path, VOLUME, imagej=True, resolution=(4, 2), metadata=metadata)
+    assert read_image(path).spacing == (0.5, 0.25)
+    assert read_image(path, channel_axis=None).spacing == (3, 0.5, 0.25)
+
+
+def test_columns_of_a_plain_stack_are_not_taken_for_channels(tmp_path):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, np.stack([VOLUME] * 2, axis=1))
+    with pytest.raises(ValueError, match="channel_axis=1"):
+        read_image(path)
+    tifffile.imwrite(path, np.stack([VOLUME] * 2, axis=-1))
+    assert read_image(path).shape == VOLUME.shape
+
+
+def test_labels_in_a_jpeg_compressed_tiff_are_refused(tmp_path):
+    Picture.fromarray(GREY).save(tmp_path / "a.tif", compression="jpeg")
+    assert read_image(tmp_path / "a.tif").shape == GREY.shape
+    with pytest.raises(ValueError, match="alters label values"):
+        read_labels(tmp_path / "a.tif")
 
 
 def test_a_tiff_keeps_its_fourth_channel_and_skips_its_thumbnail(tmp_path):
