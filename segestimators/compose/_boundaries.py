@@ -1,5 +1,6 @@
 """Let any segmenter learn from numbered objects."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -74,7 +75,7 @@ class BoundarySegmenter(BaseWrapper):
         self.width_ = DEFAULT_WIDTH * self.voxel_size_ if self.width is None else float(self.width)
         self.estimator_ = clone(self.estimator)
 
-    def _classes(self, objects: list[LabelMap]) -> list[LabelMap]:
+    def _classes(self, objects: Sequence[LabelMap]) -> list[LabelMap]:
         return [
             one._replace(recipe=partial(_derive_classes, one, self.width_), content=None)
             for one in objects

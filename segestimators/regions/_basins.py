@@ -20,7 +20,9 @@ def find_basins(
     padded = np.pad(np.ascontiguousarray(regions, np.int32), 1)
     flat = np.pad(np.ascontiguousarray(heights, np.float32), 1).ravel()
     inside = np.flatnonzero(padded)
-    order = inside[np.argsort(-flat[inside], kind="stable")]
+    # Positive floats sort like their bits, and one plain sort is much faster than a stable argsort.
+    keys = -flat.view(np.int32)[inside].astype(np.int64) << 32 | np.arange(len(inside))
+    order = inside[np.sort(keys) & 0xFFFFFFFF]
     moves, offsets = neighbour_offsets(padded.shape)
     basins = np.zeros(padded.shape, np.int32)
     _descend(

@@ -62,7 +62,7 @@ def low_bits(count: int) -> int:
 @helper
 def equal_bits(flat: np.ndarray, first: int, second: int) -> int:
     """Set bit i where ``flat[first + i] == flat[second + i]`` and both exist."""
-    bits = 0
+    bits: Any = 0
     if second >= 0 and max(first, second) + WORD <= len(flat):
         bits = _equal(flat, first, second)
     else:
@@ -74,7 +74,7 @@ def equal_bits(flat: np.ndarray, first: int, second: int) -> int:
 @helper
 def positive_bits(flat: np.ndarray, first: int) -> int:
     """Set bit i where ``flat[first + i] > 0``."""
-    bits = 0
+    bits: Any = 0
     if first + WORD <= len(flat):
         bits = _positive(flat, first)
     else:

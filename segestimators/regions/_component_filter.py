@@ -48,6 +48,8 @@ class ComponentFilter(BaseSegmenter):
     """
 
     input_kinds = (LabelMap,)
+    connectivity_: int
+    labels_: np.ndarray | None
 
     def __init__(
         self,

@@ -123,8 +123,8 @@ def _scan_steps(grid: Grid) -> np.ndarray:
 @helper
 def _run_at(words: np.ndarray, row: int, x: int) -> int:
     """Return the run that holds a voxel, from its word's run starts and the runs before those."""
-    word = x >> 6
-    return words[row, word, 1] + count_bits(words[row, word, 0] << (~x & WORD - 1)) - 1
+    word = words[np.uint64(row), np.uint64(x // WORD)]
+    return word[1] + count_bits(word[0] << (~x & WORD - 1)) - 1
 
 
 @kernel(_nrt=False)
@@ -138,11 +138,11 @@ def _unite(
     while bits:
         x = left + lowest_bit(bits)
         bits &= bits - 1
-        first, second = _run_at(words, row, x), _run_at(words, other, x + dx)
+        first, second = np.uint32(_run_at(words, row, x)), np.uint32(_run_at(words, other, x + dx))
         while parents[first] != parents[second]:
             if parents[first] < parents[second]:
                 first, second = second, first
-            above = parents[first]
+            above = np.uint32(parents[first])
             parents[first] = parents[second]
             if above == first:
                 break
@@ -162,7 +162,7 @@ def _join(
     """Fill ``bounds``, and ``parents`` with each run's component. Count runs and components.
 
     A word of voxels is compared with its neighbours at once. Most links are then skipped, as
-    their two ends are also joined through a third voxel.
+    their two ends are also joined through a third voxel. Background runs have the parent -1.
     """
     n_runs, plane = 0, height * width
     for row in range(len(words)):
@@ -171,16 +171,13 @@ def _join(
             at = row * width + word * WORD
             starts = (~equal_bits(flat, at, at - 1) | (word == 0)) & low_bits(width - word * WORD)
             words[row, word, 0], words[row, word, 1] = starts, n_runs
-            while starts:
-                start = at + lowest_bit(starts)
-                bounds[n_runs], parents[n_runs] = start, n_runs if flat[start] > 0 else -1
-                n_runs += 1
-                starts &= starts - 1
-
-            left, starts = word * WORD, words[row, word, 0]
-            if starts == 0 and parents[n_runs - 1] < 0:
-                continue
+            left, pending = word * WORD, starts
             inside = positive_bits(flat, at) & low_bits(width - left)
+            while pending:
+                lane, run = lowest_bit(pending), np.uint64(n_runs)
+                bounds[run], parents[run] = at + lane, n_runs | (inside >> lane & 1) - 1
+                n_runs += 1
+                pending &= pending - 1
             if inside == 0:
                 continue
             above = equal_bits(flat, at, at - width) if y > 0 else 0
@@ -201,22 +198,23 @@ def _join(
                 if links:
                     _unite(parents, words, links, row, left, other, 0)
                 if n_axes < connectivity:
-                    open_ &= ~equal
-                    firsts = open_ & starts & ~np.int64(word == 0)
-                    lasts = open_ & (starts >> 1 | 1 << WORD - 1) & low_bits(width - left - 1)
-                    links = firsts & equal_bits(flat, at, there - 1)
-                    if links:
-                        _unite(parents, words, links, row, left, other, -1)
-                    links = lasts & equal_bits(flat, at, there + 1)
-                    if links:
-                        _unite(parents, words, links, row, left, other, 1)
+                    # Runs touch only diagonally where both rows start a run at the same place.
+                    open_, shared = open_ & ~equal, starts & words[other, word, 0]
+                    firsts = open_ & shared & ~np.int64(word == 0)
+                    lasts = open_ & (shared >> 1 | 1 << WORD - 1) & low_bits(width - left - 1)
+                    if firsts | lasts:
+                        firsts &= equal_bits(flat, at, there - 1)
+                        lasts &= equal_bits(flat, at, there + 1)
+                        if firsts | lasts:
+                            _unite(parents, words, firsts, row, left, other, -1)
+                            _unite(parents, words, lasts, row, left, other, 1)
     bounds[n_runs] = len(flat)
     count = 0
-    for run in range(n_runs):
-        parent = parents[run]
-        count += parent == run
-        earlier = parents[max(parent, 0)]
-        parents[run] = 0 if parent < 0 else count if parent == run else earlier
+    for index in range(n_runs):  # without branches, which would be unpredictable
+        parent = parents[index]
+        count += parent == index
+        parents[index] = count
+        parents[index] = parents[np.uint64(max(parent, 0))] * (parent >= 0)
     return n_runs, count
 
 

@@ -13,15 +13,16 @@ from ._contacts import neighbour_offsets
 
 # Sets of voxels in a 3 x 3 x 3 neighbourhood, as bits in C order.
 _CUBE = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
+_N_AXES = np.abs(_CUBE).sum(axis=1)
 
 
 def _bits(members: np.ndarray) -> int:
     return sum(1 << int(bit) for bit in np.flatnonzero(members))
 
 
-_AROUND = _bits(_CUBE.any(axis=1))
-_FACES = _bits(np.abs(_CUBE).sum(axis=1) == 1)
-_FACES_AND_EDGES = _AROUND & _bits(~_CUBE.all(axis=1))
+_AROUND = _bits(_N_AXES > 0)
+_FACES = _bits(_N_AXES == 1)
+_FACES_AND_EDGES = _AROUND & _bits(_N_AXES < 3)
 _NOT_FIRST = tuple(_bits(column > -1) for column in _CUBE.T)
 _NOT_LAST = tuple(_bits(column < 1) for column in _CUBE.T)
 _STRIDES = (9, 3, 1)

@@ -128,7 +128,7 @@ class Watershed(InstanceSegmenter):
             heights, landscape.regions, steps, depth if self.depth is None else self.depth
         )
 
-        least = size * SMALLEST_WIDTH ** np.count_nonzero(np.array(grid.shape) > 1)
+        least = size * SMALLEST_WIDTH ** sum(length > 1 for length in grid.shape)
         least = least if self.min_size is None else self.min_size / math.prod(grid.spacing)
         objects = _without_small(objects, landscape.regions, steps, least)
         if margins is not None and self.min_confidence:
