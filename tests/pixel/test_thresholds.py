@@ -185,6 +185,24 @@ def test_seeds_drop_stains_and_fill_wide_objects():
     assert dice(seeded, ink) > 0.99
 
 
+def test_one_very_bright_object_does_not_hide_the_rest():
+    page, ink = make_page(contrast=0.2, shading=0, noise=1)
+    image = 220.0 - page
+    image[7:11, 7:20] = 400
+    assert dice(segment(LocalThreshold(), image), ink) > 0.97
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_word_on_a_shaded_page(sign):
+    page, ink = make_page((200, 300), shading=0.3)
+    blank = make_page((200, 300), contrast=0, shading=0.3)[0]
+    word = np.zeros_like(ink)
+    word[90:120, 100:160] = True
+    grain = 25 * ndimage.gaussian_filter(np.random.default_rng(1).normal(size=ink.shape), 2)
+    image = sign * (np.where(word, page, blank) + grain)
+    assert dice(segment(LocalThreshold(), image), ink & word) > 0.95
+
+
 def test_ink_in_deep_shadow_is_kept():
     page, ink = make_page((90, 300), contrast=0.7, shading=0.8, noise=1)
     assert dice(segment(LocalThreshold(), page), ink) > 0.98

@@ -1,7 +1,7 @@
 """Gaussian mixtures, with optional Potts and atlas priors."""
 
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils import check_scalar
@@ -38,8 +38,8 @@ class GaussianMixtureSegmenter(SoftClusterSegmenter):
         What it costs, in log-probability, to differ from a face neighbour along the finest axis.
         Along other axes the cost is in inverse proportion to the spacing. 0 gives a plain mixture.
     covariance_type : "auto", "full", "tied" or "diag", default="auto"
-        As in scikit-learn. "auto" is "tied" for one channel of intensities without priors, where
-        a broad Gaussian would claim both ends of the histogram, and otherwise "full".
+        As in scikit-learn. "auto" is "full" with priors. Without them it is "tied", since the
+        broadest Gaussian would claim the voxels that mix two classes.
     prior_weight : float, default=1.0
         The power to which priors are raised.
     max_iter : int, default=100
@@ -94,6 +94,10 @@ class GaussianMixtureSegmenter(SoftClusterSegmenter):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @classmethod
+    def conformance_example(cls) -> Self:
+        return cls(max_iter=10)
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_number(self.smoothness, "smoothness", 0)
@@ -136,7 +140,7 @@ class GaussianMixtureSegmenter(SoftClusterSegmenter):
     def _covariance_type(self) -> str:
         if self.covariance_type != "auto":
             return self.covariance_type
-        return "tied" if self.kind_ == "Image" and self.n_channels_ == 1 else "full"
+        return "full" if self.kind_ == "ProbabilityMap" else "tied"
 
     def _scores(self, values: np.ndarray, model: Model) -> np.ndarray:
         return posteriors(values, model)

@@ -1,6 +1,7 @@
 """A threshold that follows the lighting."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from ...core import BaseSegmenter, Image
 from .._brightness import brightness, check_channel
 from .._options import check_number, check_option
 from ._seeding import follow_edges
-from ._survey import survey
+from ._survey import Survey, survey
 from ._windows import SKIPPED, WHITE, darker_than_window, to_levels
 
 # For each method, the default k, and the default window in thicknesses of the objects.
@@ -102,22 +103,31 @@ class LocalThreshold(BaseSegmenter):
         values, mask = brightness(image, self.channel), image.mask
         if mask is not None and not mask.any():
             return mask
-        seen = survey(values, mask, image.grid)
-        is_dark = seen.looks_dark if self.objects == "auto" else self.objects == "dark"
+        look = cache(partial(survey, values, mask, image.grid))  # only if a setting needs it
+        is_dark = look().looks_dark if self.objects == "auto" else self.objects == "dark"
         default_k, thicknesses = DEFAULTS[self.method]
         k = default_k if self.k is None else self.k
-        chords = seen.dark_chords if is_dark else seen.bright_chords
-        widths = self._widths(image, thicknesses * np.median(chords) if len(chords) else None)
 
-        least_margin = 0.0
-        if self.intensity_range is not None:
-            low, high = map(float, self.intensity_range)
-        elif seen.low == seen.high:
+        spacing, window = np.array(image.spacing), self.window
+        if window is None:
+            chords = look().dark_chords if is_dark else look().bright_chords
+            window = (
+                thicknesses * np.median(chords) if len(chords) else max(spacing * image.shape) / 4
+            )
+            window = max(window, LEAST_WINDOW * spacing.min())
+        elif window < 2 * spacing.min():
+            raise ValueError(
+                f"window={window} covers a single voxel of spacing {image.spacing}. "
+                "Give it in physical units, or leave it as None."
+            )
+        widths = window / spacing
+
+        if self.intensity_range is None:
+            low, high, least_margin = _own_range(look(), is_dark=is_dark)
+        else:
+            (low, high), least_margin = map(float, self.intensity_range), 0.0
+        if low == high:
             return np.zeros(image.shape, bool)
-        else:  # on a blank page the range is only noise, so leave room for objects
-            span = max(seen.high - seen.low, 3 * NOISE_MARGIN * seen.noise)
-            low, high = (seen.high - span, seen.high) if is_dark else (seen.low, seen.low + span)
-            least_margin = WHITE * NOISE_MARGIN * seen.noise / span
         levels = to_levels(values, *((low, high) if is_dark else (high, low)))
 
         counted = None if mask is None else np.where(mask, levels, SKIPPED)
@@ -131,15 +141,10 @@ class LocalThreshold(BaseSegmenter):
             return follow_edges(found, levels, mask, widths / thicknesses)
         return found
 
-    def _widths(self, image: Image, suggested: float | None) -> np.ndarray:
-        """Return the window's width in voxels along each axis."""
-        spacing = np.array(image.spacing)
-        if self.window is None:
-            window = suggested or np.max(spacing * image.shape) / 4
-            return max(window, LEAST_WINDOW * spacing.min()) / spacing
-        if self.window < 2 * spacing.min():
-            raise ValueError(
-                f"window={self.window} covers a single voxel of spacing {image.spacing}. "
-                "Give it in physical units, or leave it as None."
-            )
-        return self.window / spacing
+
+def _own_range(seen: Survey, *, is_dark: bool) -> tuple[float, float, float]:
+    """Return the lowest and highest value, and the margin that noise needs, in levels."""
+    margin = NOISE_MARGIN * seen.noise
+    span = max(seen.high - seen.low, 3 * margin)  # a blank page's range would be only noise
+    low, high = (seen.high - span, seen.high) if is_dark else (seen.low, seen.low + span)
+    return low, high, WHITE * margin / span if span else 0.0

@@ -11,9 +11,13 @@ from ...core import Grid
 from .._histogram import brightest_object
 
 SAMPLES_PER_AXIS = 2**13
+NOISE_SAMPLES = 2**12
 TAIL = 2e-3
 SWING = 0.25  # of the range: the least change of brightness that counts as an object's edge
 NOISE_SWING = 6  # the same, in deviations of the noise
+FAINTEST = 0.05  # of the strongest object's contrast: the least that counts as another object
+USUAL = 0.8  # the quantile of the objects' contrasts that stands for them all
+REACH = 2  # times that contrast: how far the range may go
 # Irrational steps, for one and two axes, spread lines evenly and never fall in time with a pattern.
 STEPS = {1: [0.618034], 2: [0.754878, 0.569840]}
 
@@ -44,20 +48,34 @@ def survey(values: np.ndarray, mask: np.ndarray | None, grid: Grid) -> Survey:
     if low == high:
         low, high = float(ranked[0]), float(ranked[-1])
     noise = _noise(joined)
+    middle = float(ranked[len(ranked) // 2])
+    high = _within_reach(ranked, middle, high, noise)
 
     swing = max(SWING * (high - low), NOISE_SWING * noise)
     runs = [_runs(profile.clip(low, high), swing) for profile in profiles]
     lengths = np.concatenate([run[:, 0] * step for run, step in zip(runs, spacing, strict=True)])
     is_dark, is_enclosed = np.concatenate(runs)[:, 1:].T > 0
-    if is_enclosed.any():
+    if len(lengths):
         # Objects cover less than their background. The cap discounts margins, and the table
         # that a page lies on.
         capped = lengths.clip(max=10 * np.median(lengths))
         looks_dark = capped[is_dark].sum() < capped[~is_dark].sum()
     else:
-        looks_dark = ranked[len(ranked) // 2] >= (low + high) / 2
+        looks_dark = middle >= (low + high) / 2
     chords = lengths[is_enclosed & is_dark], lengths[is_enclosed & ~is_dark]
     return Survey(low, high, noise, bool(looks_dark), *chords)
+
+
+def _within_reach(ranked: np.ndarray, middle: float, high: float, noise: float) -> float:
+    """Lower a top of the range that a few objects, far brighter than the rest, have set.
+
+    Ink gets no darker than black, but one dividing cell can outshine all the other nuclei.
+    """
+    least = middle + max(FAINTEST * (high - middle), NOISE_SWING * noise)
+    bright = ranked[np.searchsorted(ranked, least, side="right") :]
+    if not len(bright):
+        return high
+    return min(high, middle + REACH * (float(bright[int(USUAL * len(bright))]) - middle))
 
 
 def _profiles(values: np.ndarray, mask: np.ndarray | None) -> list[np.ndarray]:
@@ -90,7 +108,8 @@ def _profiles(values: np.ndarray, mask: np.ndarray | None) -> list[np.ndarray]:
 
 def _noise(profile: np.ndarray) -> float:
     """Estimate it from the smaller steps between neighbours, which edges do not reach."""
-    steps = np.sort(np.abs(np.diff(profile)))
+    stride = 1 + len(profile) // NOISE_SAMPLES
+    steps = np.sort(np.abs(profile[1::stride] - profile[:-1:stride]))
     smaller = steps[: int(0.6 * np.searchsorted(steps, np.nan))]
     return float(smaller.mean() / 0.56) if len(smaller) else 0.0  # 0.56 for a unit Gaussian
 
@@ -102,7 +121,7 @@ def _runs(profile: np.ndarray, swing: float) -> np.ndarray:
     Return a row per stretch: its length, whether it is dark, and whether cuts bound both its ends.
     """
     runs = np.empty((len(profile), 3), np.int64)
-    n_runs = 0
+    n_runs = n_before = 0
     start = cut = lowest = highest = turn = direction = 0
     for at in range(len(profile)):
         value = profile[at]
@@ -128,9 +147,10 @@ def _runs(profile: np.ndarray, swing: float) -> np.ndarray:
             )
             n_runs, cut = n_runs + 1, edge
         if ended:
-            if direction != 0:
+            if n_runs - n_before > 1:
                 runs[n_runs, 0], runs[n_runs, 1], runs[n_runs, 2] = at - cut, direction < 0, 0
-                n_runs += 1
+                n_before = n_runs + 1
+            n_runs = n_before  # a line with a single slope shows only the lighting
             start = cut = lowest = highest = at + 1
             direction = 0
         else:

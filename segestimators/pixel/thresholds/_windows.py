@@ -77,6 +77,7 @@ def _compare(
     depth, height, width = levels.shape
     slab = np.zeros((height, 3, width))
     line = np.zeros((3, width))
+    scratch = np.empty((3, width), np.float32)
     nothing = np.full(width, SKIPPED, np.int16)
     totals = np.zeros((3, width + 2 * reach[2] + 1))
     for z in range(start - 2 * reach[0], stop):
@@ -98,7 +99,7 @@ def _compare(
                 _add(slab[y - reach[1] - 1], np.float64(-1), line)
             if y >= 0:
                 _accumulate(line if height > 1 else slab[0], reach[2], totals)
-                _decide(levels[z, y], totals, weights, out[z, y])
+                _decide(levels[z, y], totals, weights, scratch, out[z, y])
 
 
 @kernel
@@ -107,9 +108,9 @@ def _exchange(entering: np.ndarray, leaving: np.ndarray, sums: np.ndarray) -> No
     for x in range(len(entering)):
         new, old = np.float64(entering[x]), np.float64(leaving[x])
         counts[x] += (1.0 if new >= 0 else 0.0) - (1.0 if old >= 0 else 0.0)
-        new, old = new if new > 0 else 0.0, old if old > 0 else 0.0
-        firsts[x] += new - old
-        seconds[x] += (new - old) * (new + old)
+        plus, minus = new if new > 0 else 0.0, old if old > 0 else 0.0
+        firsts[x] += plus - minus
+        seconds[x] += (plus - minus) * (plus + minus)
 
 
 @kernel
@@ -135,16 +136,24 @@ def _accumulate(sums: np.ndarray, radius: int, totals: np.ndarray) -> None:
 
 
 @kernel
-def _decide(levels: np.ndarray, totals: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+def _decide(
+    levels: np.ndarray,
+    totals: np.ndarray,
+    weights: np.ndarray,
+    scratch: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Subtract exactly in float64; a second loop, in float32, then gets wider vectors."""
     span = totals.shape[1] - len(levels)
     counts, firsts, seconds = totals[0, span:], totals[1, span:], totals[2, span:]
-    sauvola, least_margin, niblack = weights[0], weights[1], weights[2]
+    sizes, excesses, scatters = scratch[0], scratch[1], scratch[2]
     for x in range(len(levels)):
         count, first = counts[x] - totals[0, x], firsts[x] - totals[1, x]
-        scatter = np.float32(count * (seconds[x] - totals[2, x]) - first * first)
-        share = np.float32(1) / np.float32(count)
-        mean, deviation = np.float32(first) * share, np.sqrt(abs(scatter)) * share
+        sizes[x], excesses[x] = count, first - count * np.float64(levels[x])
+        scatters[x] = count * (seconds[x] - totals[2, x]) - first * first
+    sauvola, least_margin, niblack = weights[0], weights[1], weights[2]
+    for x in range(len(levels)):
+        excess = excesses[x] / sizes[x]  # exactly zero in a flat window, and NaN in an empty one
+        mean, deviation = np.float32(levels[x]) + excess, np.sqrt(abs(scatters[x])) / sizes[x]
         flatness = np.float32(1) - deviation * np.float32(2 / WHITE)
-        margin = max(sauvola * mean, least_margin) * flatness + niblack * deviation
-        # The difference is exactly zero in a flat window, and NaN in an empty one.
-        out[x] = not np.float32(first - count * levels[x]) * share <= margin
+        out[x] = not excess <= max(sauvola * mean, least_margin) * flatness + niblack * deviation
