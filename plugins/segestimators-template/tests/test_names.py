@@ -5,10 +5,10 @@ import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 from segestimators import (
-    SVC,
     AtlasRegistrar,
     FeatureExtractor,
     LabelFuser,
+    PixelClassifier,
     get_estimator,
     load_model,
     make_phantoms,
@@ -16,9 +16,10 @@ from segestimators import (
 )
 from segestimators.cli import main
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
-X, y = make_phantoms(4, (40, 40))
+X, y = make_phantoms(4, (32, 32))
 
 
 def command(*words):
@@ -31,7 +32,11 @@ def command(*words):
     ("steps", "grid"),
     [
         (
-            [FeatureExtractor([1]), SVC(n_samples=200), get_estimator("SuperpixelVoter")()],
+            [
+                FeatureExtractor([1]),
+                PixelClassifier(GaussianNB()),
+                get_estimator("SuperpixelVoter")(),
+            ],
             {"featureextractor__features": [["intensity"], ["intensity", "frangi"]]},
         ),
         (
@@ -64,8 +69,8 @@ def test_the_command_line_tunes_saves_and_predicts_with_all_four(tmp_path):
             item.save(tmp_path / folder / f"{index}.nii")
     pipeline = (
         "AtlasRegistrar(backend='demons', n_atlases=2) | LabelFuser(method='shape')"
-        " | FeatureExtractor(sigmas=[1], features=['frangi']) | SVC(n_samples=200)"
-        " | SuperpixelVoter"
+        " | FeatureExtractor(sigmas=[1], features=['frangi'])"
+        " | PixelClassifier(GaussianNB()) | SuperpixelVoter"
     )
     file, results = tmp_path / "model.skops", tmp_path / "results"
     command("tune", pipeline, tmp_path, "-g", "size=2,4", "--folds", 2, "-o", file)
