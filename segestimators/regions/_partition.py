@@ -107,8 +107,8 @@ class Partition:
         """Replace a region by ``parts``, which numbers its voxels from 1 within its box."""
         old, first_id = self.regions[region], self.next_id
         objects = Objects(parts)
-        change = self._remove([region], range(first_id, first_id + len(objects)))
-        objects.ids = objects.ids + (first_id - 1)
+        objects.ids = objects.ids + (first_id - 1)  # with gaps, if k-means left a cluster empty
+        change = self._remove([region], objects.ids.tolist())
         ids = np.add(parts, first_id - 1, dtype=self.owners.dtype)
         np.copyto(self.owners[old.box], ids, where=parts > 0)
         self._add_regions(objects, old.start, old.name)

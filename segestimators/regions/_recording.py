@@ -23,9 +23,7 @@ def scenario_of(settings: dict[str, Any], history: Sequence[Entry]) -> dict[str,
     for recorded, _, family in reversed(history):
         step = dict(recorded)
         if family is not None:
-            # Replay makes as many clusters, and matching all of them is surer than matching one.
-            is_clustering = step["operation"] == "split" and not step["connected"]
-            described = family.describe(set(family.ids) if is_clustering else needed)
+            described = family.describe(needed)
             step["finds"] = {_handle(region): found for region, found in described.items()}
             needed -= described.keys()
         needed.update(handles_used(step))

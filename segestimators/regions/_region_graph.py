@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..core import BaseMap, Image, LabelMap, as_image, encode_labels, read_sample
 from ._attributes import Family
+from ._label_step import from_canonical
 from ._labeling import label_components
 from ._paired import labels_with_image
 from ._partition import Partition
@@ -115,6 +116,7 @@ class RegionGraph:
             connected=connected,
         )
         columns = [column for name in step["features"] for column in self._features.find(name)]
+        columns = list(dict.fromkeys(columns))
         node, mask = self._partition.regions[region], self._partition.mask(region)
         parts = mask.astype(np.int32)
         if n_regions > 1:
@@ -123,7 +125,8 @@ class RegionGraph:
             parts, _ = label_components(parts, 1)
         change = self._partition.split(region, parts)
         step = {"operation": "split", "region": region, **step}
-        self._history.append(Entry(step, change, Family(self._partition, change.added)))
+        family = Family(self._partition, change.added, clustered_by=None if connected else columns)
+        self._history.append(Entry(step, change, family))
         regions = self._partition.regions
         return sorted(change.added, key=lambda new: -regions[new].n_voxels if connected else new)
 
@@ -173,8 +176,12 @@ class RegionGraph:
         step = check_arguments(
             OPERATIONS["simplify"], min_size=min_size, min_similarity=min_similarity
         )
+        if min_similarity is not None and not self._features.channels:
+            raise ValueError(
+                "min_similarity needs features. Start with RegionGraph(image, labels)."
+            )
         change = self._partition.merge(groups_to_merge(self._partition, self._spreads, **step))
-        family = Family(self._partition, self._partition.regions)
+        family = Family(self._partition, self._partition.regions, with_names=True)
         self._history.append(Entry({"operation": "simplify", **step}, change, family))
 
     def undo(self) -> None:
@@ -240,9 +247,7 @@ class RegionGraph:
         return self._on_grid(np.array([*values, 0])[codes])
 
     def _on_grid(self, canonical: np.ndarray) -> LabelMap:
-        stored = np.empty(self._like.shape, canonical.dtype)
-        self._like.grid.canonical(stored)[...] = canonical
-        return LabelMap(stored, like=self._like)
+        return LabelMap(from_canonical(canonical, self._like.grid), like=self._like)
 
     @property
     def scenario(self) -> dict[str, Any]:

@@ -4,11 +4,13 @@ import json
 import os
 import reprlib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NoReturn
+
+import numpy as np
 
 from .._runtime.files import replacing
 
@@ -50,6 +52,7 @@ def _texts(least: int, value: Any, where: str) -> list[str]:
 
 
 def _one_of(choices: tuple[Any, ...], value: Any, where: str) -> Any:
+    value = bool(value) if isinstance(value, np.bool_) else value
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         _refuse(value, where, " or ".join(map(json.dumps, choices)))
     return choices[choices.index(value)]
@@ -166,6 +169,21 @@ def check_one_label(labels: dict[str, int], name: str, label: int, where: str) -
 def handles_used(step: Mapping[str, Any]) -> list[Any]:
     """Return the regions on which a step works."""
     return [step["region"]] if "region" in step else list(step.get("regions", ()))
+
+
+def fates_of(steps: Sequence[Mapping[str, Any]]) -> list[dict[str, tuple[Any, ...]]]:
+    """Return for each step what later ones do to the handles that it finds, if anything."""
+    fates: list[dict[str, tuple[Any, ...]]] = [{} for _ in steps]
+    finders: dict[str, int] = {}
+    for index, step in enumerate(steps):
+        # Regions may stand in for each other if they get one name, or are deleted or merged.
+        action = step["operation"], step.get("name", step["operation"] == "delete" or index)
+        for handle in finders.keys() & handles_used(step):
+            fate = fates[finders[handle]]
+            fate[handle] = (*fate.get(handle, ()), action)
+        finders.pop(step.get("into", ""), None)
+        finders |= dict.fromkeys(step.get("finds", ()), index)
+    return fates
 
 
 def check_scenario(scenario: Any) -> dict[str, Any]:

@@ -1,12 +1,11 @@
 """Replay the operations of a ``RegionGraph`` on other images."""
 
-import warnings
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from ..core import BaseSegmenter, Image, LabelMap
 from ..registry import catalogue
 from ._region_graph import RegionGraph
-from ._scenario import FORMAT, VERSION, handles_used, load_scenario
+from ._scenario import FORMAT, VERSION, fates_of, handles_used, load_scenario
 
 
 class ScenarioSegmenter(BaseSegmenter):
@@ -14,8 +13,7 @@ class ScenarioSegmenter(BaseSegmenter):
 
     Splits run k-means anew. The regions that a step makes are paired one to one with the recorded
     ones by their mean features, position and size, each relative to the others from that step.
-    So neither region ids, intensity scale nor image size matter. If an image gives too few
-    regions, the steps on the missing ones are skipped with a warning.
+    So neither region ids, intensity scale nor image size matter.
 
     The result is the graph's ``segmentation``. A scenario that started from labels goes after the
     step that makes them. ``fit`` only reads and checks the scenario, and ignores ``y``.
@@ -24,6 +22,9 @@ class ScenarioSegmenter(BaseSegmenter):
     ----------
     scenario : path or dict
         A file from ``RegionGraph.save_scenario``, or a ``RegionGraph.scenario``.
+    on_missing : "raise" or "skip", default="raise"
+        What to do if a region that the scenario works on has no clear counterpart in an image.
+        "skip" leaves out what is done to that region.
     n_jobs : int, optional
         Images to predict at once.
 
@@ -46,8 +47,15 @@ class ScenarioSegmenter(BaseSegmenter):
 
     input_kinds = (Image, LabelMap)
 
-    def __init__(self, scenario: Any, *, n_jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        scenario: Any,
+        *,
+        on_missing: Literal["raise", "skip"] = "raise",
+        n_jobs: int | None = None,
+    ) -> None:
         self.scenario = scenario
+        self.on_missing = on_missing
         self.n_jobs = n_jobs
 
     @classmethod
@@ -63,6 +71,8 @@ class ScenarioSegmenter(BaseSegmenter):
         return cls({"format": FORMAT, "version": VERSION, **settings, "steps": steps})
 
     def _fit(self, images: Any, labels: Any) -> None:
+        if self.on_missing not in ("raise", "skip"):
+            raise ValueError(f"on_missing must be 'raise' or 'skip', got {self.on_missing!r}.")
         self.scenario_ = load_scenario(self.scenario)
         steps = self.scenario_["steps"]
         self.names_ = {step["name"]: step["label"] for step in steps if "name" in step}
@@ -98,31 +108,31 @@ class ScenarioSegmenter(BaseSegmenter):
         self._check_suits(sample)
         scenario = self.scenario_
         graph = RegionGraph(sample, features=scenario["features"], sigma=scenario["sigma"])
-        found: dict[str, int] = {}
-        incomplete = []
-        for index, step in enumerate(scenario["steps"]):
+        steps, found = scenario["steps"], dict[str, int]()
+        for index, (step, fates) in enumerate(zip(steps, fates_of(steps), strict=True)):
             try:
-                if not _replay(step, graph, found):
-                    incomplete.append(index)
+                doubts = _replay(step, fates, graph, found)
             except ValueError as error:
                 raise ValueError(f"steps[{index}] of the scenario failed: {error}") from error
-        if incomplete:
-            warnings.warn(
-                f"{sample.name} has fewer regions than the scenario expects, so "
-                f"{len(incomplete)} step(s) were skipped in whole or part, first "
-                f"steps[{incomplete[0]}]. Is the image blank?",
-                stacklevel=2,
-            )
+            if doubts and self.on_missing == "raise":
+                handle, reason = next(iter(doubts.items()))
+                raise ValueError(
+                    f"steps[{index}] ({step['operation']}) of the scenario cannot find the region "
+                    f"{handle!r}: {reason}. Record on an image more like this one, or pass "
+                    "on_missing='skip' to leave out what the scenario does to such regions."
+                )
         return graph._segmentation(self.names_)
 
 
-def _replay(step: dict[str, Any], graph: RegionGraph, found: dict[str, int]) -> bool:
-    """Run a step and update the handles in ``found``. Tell whether all its regions were there."""
+def _replay(
+    step: dict[str, Any], fates: dict[str, Any], graph: RegionGraph, found: dict[str, int]
+) -> dict[str, str]:
+    """Run a step and update the handles in ``found``. Return why it missed any that are needed."""
     operation, handles = step["operation"], handles_used(step)
     take = found.get if operation == "name" else found.pop
     regions = [take(handle, 0) for handle in handles if handle in found]
     if handles and not regions:
-        return False
+        return {}
     match operation:
         case "split":
             options = {key: step[key] for key in ("n_regions", "features", "connected")}
@@ -137,7 +147,8 @@ def _replay(step: dict[str, Any], graph: RegionGraph, found: dict[str, int]) -> 
         case "simplify":
             graph.simplify(min_size=step["min_size"], min_similarity=step["min_similarity"])
             found.clear()
-    if "finds" in step and (family := graph._history[-1].family) is not None:
-        is_clustering = operation == "split" and not step["connected"]
-        found |= family.match(step["finds"], step["features"] if is_clustering else None)
-    return len(regions) == len(handles)
+    if not fates or (family := graph._history[-1].family) is None:
+        return {}
+    sure, doubts = family.match(step["finds"], fates)
+    found |= sure
+    return doubts

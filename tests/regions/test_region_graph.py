@@ -95,6 +95,21 @@ def test_a_split_finds_lone_voxels_and_no_more_regions_than_values():
     assert len(graph.split(parts[0])) == 1
 
 
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
+def test_values_too_close_for_k_means_give_fewer_regions():
+    image = Image(np.repeat([[0, 0, 65534, 65535, 30000, 30000.002]], 5, axis=0))
+    graph = RegionGraph(image)
+    assert graph.split(1, 5) == graph.nodes.index.tolist()
+    assert_describes(graph, image)
+    graph.undo()
+    assert_array_equal(graph.labels, np.ones(image.shape))
+
+
+def test_similarity_cannot_simplify_without_an_image():
+    with pytest.raises(ValueError, match="needs features"):
+        RegionGraph(labels=[[1, 2, 3]]).simplify(min_similarity=0.99)
+
+
 def test_the_mask_and_the_storage_order_are_respected():
     image = np.random.default_rng(0).random((8, 10))
     image[:2] = np.nan

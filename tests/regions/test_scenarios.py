@@ -34,8 +34,8 @@ def graph():
     return graph
 
 
-def replay(scenario, sample):
-    return np.asarray(ScenarioSegmenter(scenario).fit([sample]).predict([sample])[0])
+def replay(scenario, sample, **options):
+    return np.asarray(ScenarioSegmenter(scenario, **options).fit([sample]).predict([sample])[0])
 
 
 def test_replay_on_the_recorded_image_is_exact(graph):
@@ -99,9 +99,109 @@ def test_a_failed_save_keeps_the_old_file(graph, tmp_path, monkeypatch):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
-def test_a_blank_image_warns(graph):
-    with pytest.warns(UserWarning, match=r"X\[0\] has fewer regions"):
-        assert np.ptp(replay(graph.scenario, np.ones((9, 9)))) == 0
+def test_a_blank_image_is_refused_unless_missing_regions_may_be_skipped(graph):
+    blank = np.ones((9, 9))
+    with pytest.raises(ValueError, match=r"X\[0\]: steps\[1\].*1 of 3 clusters.*on_missing"):
+        replay(graph.scenario, blank)
+    assert not replay(graph.scenario, blank, on_missing="skip").any()
+    with pytest.raises(ValueError, match="on_missing must be"):
+        replay(graph.scenario, blank, on_missing="ignore")
+
+
+def well(*objects):
+    """Return a row of numbered squares, each given by its side and brightness."""
+    labels, image = np.zeros((2, 22, 22 * len(objects)))
+    for place, (side, brightness) in enumerate(objects):
+        box = np.s_[:side, 22 * place : 22 * place + side]
+        labels[box], image[box] = place + 1, brightness
+    return LabelMap(labels, like=Image(image))
+
+
+CELL, DEBRIS = (4, 1), (20, 5)
+
+
+@pytest.mark.parametrize("n_cells", [2, 4, 9])
+def test_a_cell_is_not_deleted_in_place_of_absent_debris(n_cells):
+    graph = RegionGraph(well(CELL, CELL, DEBRIS, CELL, CELL))
+    graph.delete(3)
+    dirty, clean = well(DEBRIS, *[CELL] * n_cells), well(*[CELL] * n_cells)
+    assert np.count_nonzero(replay(graph.scenario, dirty)) == 16 * n_cells
+    with pytest.raises(ValueError, match="cannot find the region 'r3'"):
+        replay(graph.scenario, clean)
+    assert_array_equal(replay(graph.scenario, clean, on_missing="skip"), clean)
+
+
+@pytest.mark.parametrize(("n_cells", "message"), [(2, "no region is left"), (4, "more regions")])
+def test_regions_of_one_name_are_interchangeable_but_must_be_as_many(n_cells, message):
+    graph = RegionGraph(well(CELL, CELL, CELL))
+    for region in (1, 2, 3):
+        graph.name(region, "cell")
+    other = well((5, 1), (3, 2), CELL)
+    assert_array_equal(replay(graph.scenario, other), np.asarray(other) > 0)
+    with pytest.raises(ValueError, match=message):
+        replay(graph.scenario, well(*[CELL] * n_cells))
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 40), (1, 40), (40, 1), (40, 0)])
+def test_the_main_piece_is_found_among_any_number_of_specks(before, after):
+    def organ(n_specks):
+        image = np.zeros((30, 110))
+        image[5:25, 5:25] = image[3, 30 : 30 + 2 * n_specks : 2] = 1
+        return image
+
+    graph = RegionGraph(organ(before))
+    graph.name(graph.split(graph.split(1)[1], 1, connected=True)[0], "organ")
+    assert_array_equal(replay(graph.scenario, organ(after)), organ(0))
+
+
+def test_clusters_of_one_feature_keep_their_order_whatever_their_size_and_place():
+    graph = RegionGraph(np.repeat([[0, 1, 100]], [90, 5, 5], axis=1))
+    graph.name(graph.split(1, 3)[1], "dim")
+    image = np.repeat([[1, 0, 100]], [90, 5, 5], axis=1)
+    assert_array_equal(replay(graph.scenario, image), image == 1)
+
+
+def test_a_split_that_falls_another_way_is_refused():
+    graph = RegionGraph(np.ones((4, 12)))
+    graph.name(graph.split(1, features="position")[0], "left")
+    with pytest.raises(ValueError, match="in another way"):
+        replay(graph.scenario, np.ones((12, 4)))
+
+
+def test_descriptions_that_single_out_no_region_are_refused():
+    scenario = copy.deepcopy(ScenarioSegmenter.conformance_example().scenario)
+    for finds, message in [
+        ({"bright": {}}, "several regions fit"),
+        ({"bright": {"intensity": 1, "name": "absent"}}, "no region is left"),
+        ({"bright": {"intensity": 1, "name": "absent"}, "dark": {}}, "no region is left"),
+        ({"bright": {"intensity": 1}, "dark": {"intensity": 1}}, "cannot find"),
+        ({"bright": {"intensty": 1}}, "not among the features"),
+    ]:
+        scenario["steps"][1]["finds"] = finds
+        with pytest.raises(ValueError, match=message):
+            replay(scenario, np.eye(5))
+
+
+@pytest.mark.parametrize("shape", [(9, 11), (4, 5, 6)])
+def test_random_operations_replay_exactly_on_the_image_stored_another_way(shape):
+    rng, ndim = np.random.default_rng(0), len(shape)
+    values, affine = rng.random((*shape, 2)), np.diag([*rng.uniform(0.5, 2, ndim), 1])
+    flip = np.eye(ndim + 1)
+    flip[0, [0, -1]] = -1, shape[0] - 1
+    graph = RegionGraph(Image(values, affine=affine, channel_axis=-1))
+    operations = [
+        lambda ids: graph.split(ids[0], 3),
+        lambda ids: graph.split(ids[0], 2, features="intensity_c1", connected=np.True_),
+        lambda ids: graph.name(ids[0], rng.choice(["one", "other"])),
+        lambda ids: len(ids) > 2 and graph.merge(*ids[:2]),
+        lambda ids: len(ids) > 2 and graph.delete(ids[0]),
+        lambda ids: graph.simplify(min_size=3),
+        lambda ids: (graph.split(ids[0]), graph.undo()),
+    ]
+    for operation in rng.choice(operations, 30):
+        operation(rng.permutation(graph.nodes.index))
+    flipped = Image(values[::-1], affine=affine @ flip, channel_axis=-1)
+    assert_array_equal(replay(graph.scenario, flipped)[::-1], graph.segmentation)
 
 
 def test_samples_of_another_kind_are_refused(graph):
@@ -157,7 +257,6 @@ def places(value):
             yield from places(value[key])
 
 
-@pytest.mark.filterwarnings("ignore:.*fewer regions")
 def test_a_mutated_scenario_replays_or_raises_a_value_error(graph):
     odd = [
         None,
