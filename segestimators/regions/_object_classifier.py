@@ -12,8 +12,12 @@ from sklearn.utils import check_random_state, check_scalar
 
 from ..core import NO_LABEL, BaseSegmenter, LabelMap, read_sample
 from ..preprocessing import fit_moments, standardize
+from ._labeling import Runs
 from ._object_features import GRIDS, expand_features, object_features
 from ._objects import Objects
+
+MASK_PIECES_PER_LABEL = 2  # fewer may be objects of which a few were drawn in two parts
+_NUMBER_THEM = "Put ConnectedComponents or Watershed before ObjectClassifier."
 
 
 class ObjectClassifier(BaseSegmenter):
@@ -50,6 +54,9 @@ class ObjectClassifier(BaseSegmenter):
     classifier_ : the fitted classifier. Its classes are indices into ``classes_``.
     classes_ : array
         The classes of the training objects.
+    connected_ : bool
+        Whether each training object was one piece. If so, maps whose labels average two pieces or
+        more are refused, as masks whose objects have not been numbered.
     feature_names_ : tuple of str
         The columns that the classifier sees.
     centre_, spread_ : arrays with one entry per column
@@ -102,10 +109,14 @@ class ObjectClassifier(BaseSegmenter):
         sources = (read_sample(sample.source) for sample in images.items)
         self.moments_ = fit_moments(sources, self.normalize) if has_images else None
 
-        tables, targets = [], []
+        tables, targets, self.connected_ = [], [], True
         for sample, truth in zip(images, labels, strict=True):
             objects = Objects(np.asarray(sample))
             classes = _commonest_classes(objects, truth)
+            pieces = Runs.of(objects.labels, sample.ndim)
+            self.connected_ &= pieces.n_components == len(objects)
+            if len(objects) == 1 and pieces.n_components > 1:
+                _check_one_class(Objects(pieces.paint()), truth, sample)
             table = self._describe(objects, sample)
             tables.append(table.to_numpy()[classes != NO_LABEL])
             targets.append(classes[classes != NO_LABEL])
@@ -158,6 +169,13 @@ class ObjectClassifier(BaseSegmenter):
         ]
 
     def _classify(self, objects: Objects, sample: LabelMap, *, probabilities: bool) -> pd.DataFrame:
+        if self.connected_:
+            n_pieces = Runs.of(objects.labels, sample.ndim).n_components
+            if n_pieces >= MASK_PIECES_PER_LABEL * max(len(objects), 1):
+                raise ValueError(
+                    f"{sample.name} has {len(objects)} label(s) in {n_pieces} separate pieces, but "
+                    f"each training object was one piece. {_NUMBER_THEM}"
+                )
         rows = self._scaled(self._describe(objects, sample).to_numpy())
         codes = self.classifier_.predict(rows) if len(rows) else []
         table = {"class": self.classes_[np.asarray(codes, int)]}
@@ -177,6 +195,16 @@ def _commonest_classes(objects: Objects, truth: np.ndarray) -> np.ndarray:
     classes = np.full(len(objects), NO_LABEL, np.int64)
     classes[winners["object"]] = winners["class"]
     return classes
+
+
+def _check_one_class(pieces: Objects, truth: np.ndarray, sample: LabelMap) -> None:
+    """Refuse a mask of many objects, which would train as one."""
+    classes = np.unique(_commonest_classes(pieces, truth))
+    if len(classes := classes[classes > 0]) > 1:
+        raise ValueError(
+            f"{sample.name} has one label, and so one object, but its {len(pieces)} separate "
+            f"pieces have the classes {classes.tolist()}. {_NUMBER_THEM}"
+        )
 
 
 def _spreads(rows: np.ndarray, names: Sequence[str]) -> np.ndarray:

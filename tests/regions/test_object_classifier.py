@@ -85,6 +85,17 @@ def test_objects_train_with_their_commonest_labelled_class():
     assert_array_equal(model.predict([objects])[0], [[0, 0, 0, 5, 5, 8, 8, 8, 8, 5, 0]])
 
 
+def test_a_mask_is_not_taken_for_one_object():
+    objects = np.array([[1, 0, 2, 2, 2, 0, 3]])
+    classes = np.array([[5, 0, 9, 9, 9, 0, 5]])
+    model = nearest(features="size")
+    with pytest.raises(ValueError, match=r"X\[0\] has one label.*ConnectedComponents"):
+        model.fit([objects > 0] * 2, [classes, np.where(classes, 14 - classes, 0)])
+    with pytest.raises(ValueError, match=r"X\[0\] has 1 label.*ConnectedComponents"):
+        model.fit([objects], [classes]).predict([objects > 0])
+    assert_array_equal(model.fit([classes], [classes]).predict([classes])[0], classes)
+
+
 @pytest.mark.parametrize("classifier", [RidgeClassifier(), ExtraTreesClassifier(2)])
 def test_an_image_without_objects(classifier):
     objects, truth = shapes(0)
