@@ -6,6 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from ..core import Grid, encode_labels
+from ._labeling import Runs
 
 
 class Objects:
@@ -16,15 +17,14 @@ class Objects:
 
     def __init__(self, labels: np.ndarray) -> None:
         self.labels = labels
-        is_first = np.ones(labels.shape, bool)
-        np.not_equal(labels[..., 1:], labels[..., :-1], out=is_first[..., 1:])
-        starts = np.flatnonzero(is_first)
+        bounds = Runs.of(labels, 1).bounds
+        starts = bounds[:-1]
         values = labels.ravel()[starts]
         kept = np.flatnonzero(values > 0)
         ids, codes = encode_labels(values[kept])
         self.ids = ids.astype(np.int64)
         self._codes = codes.astype(np.intp)
-        self._lengths = np.diff(starts, append=labels.size)[kept]
+        self._lengths = np.diff(bounds)[kept]
         self._firsts = np.unravel_index(starts[kept], labels.shape)
         self.counts = self._sum(self._lengths).astype(np.int64)
 

@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Grid, Image, LabelMap, as_image, as_label_map, read_sample
+from ..core import (
+    FeatureMap,
+    Grid,
+    Image,
+    LabelMap,
+    WarpedAtlases,
+    as_image,
+    as_label_map,
+    read_sample,
+)
 
 
 def labels_with_image(labels: Any, image: Any = None, spacing: Any = None) -> LabelMap:
@@ -15,6 +24,8 @@ def labels_with_image(labels: Any, image: Any = None, spacing: Any = None) -> La
     """
     if getattr(labels, "dtype", None) == np.dtype(object) or _is_list_of_maps(labels):
         raise TypeError("Expected one label map, got a list of them. Pass them one at a time.")
+    if isinstance(labels, FeatureMap | WarpedAtlases):
+        raise TypeError(f"Expected an image or labels, got a {type(labels).__name__}.")
     if not isinstance(labels, LabelMap):
         labels = as_label_map(labels)
     labels = read_sample(labels)
@@ -22,6 +33,8 @@ def labels_with_image(labels: Any, image: Any = None, spacing: Any = None) -> La
     if image is labels.source and spacing is None:
         return labels
     if spacing is not None:
+        if image is not None and image.grid.has_position and labels.grid.has_position:
+            labels = LabelMap(labels, like=image)  # rescaling would move a flipped grid away
         labels = LabelMap(labels, spacing=spacing)
     if image is None:
         return labels

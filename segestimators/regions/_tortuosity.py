@@ -1,12 +1,12 @@
 """How far the way through an object exceeds the straight line between its ends."""
 
 import math
-from itertools import product
 
 import numpy as np
 
 from .._runtime.jit import kernel
 from ..core import Grid
+from ._contacts import neighbour_offsets
 from ._objects import Objects, canonical_affine
 
 N_SWEEPS = 3
@@ -19,8 +19,7 @@ def tortuosities(objects: Objects, grid: Grid) -> np.ndarray:
     axes = canonical_affine(grid)[:-1, :-1]
     padded = np.pad(grid.canonical(objects.codes), 1, constant_values=-1)
     codes = np.ascontiguousarray(padded)[(None,) * missing]
-    moves = np.array([move for move in product((-1, 0, 1), repeat=len(axes)) if any(move)])
-    steps = moves @ (np.array(codes.strides[missing:]) // codes.itemsize)
+    moves, steps = neighbour_offsets(padded.shape)
     ratios = np.ones(len(objects))
     _measure(
         codes,

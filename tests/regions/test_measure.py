@@ -6,7 +6,7 @@ from scipy import ndimage, special
 from scipy.spatial.transform import Rotation
 from skimage.measure import regionprops_table
 
-from segestimators import Image, LabelMap, measure_objects
+from segestimators import FeatureMap, Image, LabelMap, measure_objects
 
 SPACINGS = [(1, 1), (1, 0.3), (1, 1, 1), (1.5, 0.6, 0.6)]
 
@@ -152,6 +152,13 @@ def test_storage_order_changes_only_the_box():
     assert_allclose(measure_objects(turned, image.T[::-1])[unboxed], expected[unboxed], rtol=1e-5)
 
 
+def test_a_given_spacing_keeps_flipped_labels_on_their_image():
+    labels = LabelMap([[0, 0], [0, 0], [1, 1]], affine=[[-1, 0, 2], [0, 1, 0], [0, 0, 1]])
+    image = Image(np.arange(6).reshape(3, 2), affine=np.eye(3))
+    row = measure_objects(labels, image, spacing=2).loc[1]
+    assert row[["size", "intensity_mean"]].tolist() == [8, 0.5]
+
+
 def test_a_sheared_grid_is_measured_in_the_world():
     affine = np.array([[1, 0.5, 0], [0, 0.8, 0], [0, 0, 1]])
     points = (np.moveaxis(np.indices((70, 70)), 0, -1) - 35) @ affine[:2, :2].T
@@ -183,6 +190,7 @@ def test_no_objects_give_the_same_columns():
         ({"image": np.full((5, 6), np.nan)}, "NaN"),
         ({"spacing": (1, 2, 3)}, "spacing must be"),
         ({"labels": [np.eye(3), np.eye(3)]}, "one at a time"),
+        ({"labels": FeatureMap.lazy(list, like=Image(np.eye(3)))}, "got a FeatureMap"),
         ({"labels": [LabelMap(np.eye(3))]}, "one at a time"),
     ],
 )
