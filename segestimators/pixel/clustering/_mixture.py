@@ -96,7 +96,7 @@ class GaussianMixtureSegmenter(SoftClusterSegmenter):
 
     @classmethod
     def conformance_example(cls) -> Self:
-        return cls(max_iter=10)
+        return cls(3, max_iter=2)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
