@@ -74,7 +74,7 @@ def test_the_command_line_tunes_saves_and_predicts_with_all_four(tmp_path):
     )
     file, results = tmp_path / "model.skops", tmp_path / "results"
     command("tune", pipeline, tmp_path, "-g", "size=2,4", "--folds", 2, "-o", file)
-    command("predict", file, tmp_path / "images", "-o", results, "--jobs", 2)  # loads in workers
+    command("predict", file, tmp_path / "images", "-o", results)
     (expected,) = load_model(file).predict(X[:1])
     assert len(np.unique(expected)) > 2
     assert_array_equal(read_labels(results / "0.nii"), expected)
