@@ -14,15 +14,15 @@ from ._segmenter import BaseNetSegmenter
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _ConvolutionalNet(BaseNetSegmenter):
-    block: Literal["plain", "residual"] = "plain"
-    norm: Literal["batch", "instance"] = "batch"
+    block: Literal["plain", "residual"] | None = None
+    norm: Literal["mixed", "batch", "instance"] = "mixed"
     dropout: float = 0.0
 
     def _module_params(self) -> dict[str, Any]:
-        check_choice(self.block, "block", ("plain", "residual"))
-        check_choice(self.norm, "norm", ("batch", "instance"))
+        check_choice(self.block, "block", ("plain", "residual", None))
+        check_choice(self.norm, "norm", ("mixed", "batch", "instance"))
         check_scalar(self.dropout, "dropout", Real, min_val=0, max_val=1, include_boundaries="left")
-        return {"block": self.block, "norm": self.norm, "dropout": float(self.dropout)}
+        return {"norm": self.norm, "dropout": float(self.dropout)}
 
 
 class UNet(_ConvolutionalNet):
@@ -36,11 +36,13 @@ class UNet(_ConvolutionalNet):
     max_time : float, optional
         Seconds for ``fit``. The learning rate reaches zero as they run out.
     device : str, default="auto"
-    block : "plain" or "residual", default="plain"
-        Each block is one convolution, or two with a shortcut around them.
-    norm : "batch" or "instance", default="batch"
-        Batch normalisation is faster, and free at prediction. Instance normalisation adapts to
-        each patch, which can help when images differ in contrast.
+    block : "plain" or "residual", optional
+        Each block is one convolution, or two with a shortcut around them. By default, two
+        unless ``max_time`` is short.
+    norm : "mixed", "batch" or "instance", default="mixed"
+        Batch normalisation is free at prediction. Instance normalisation adapts to each patch's
+        lighting, but loses absolute intensities. "mixed" is batch normalisation, except in half
+        of the first layer's channels.
     dropout : float, default=0.0
         The chance of dropping a channel after each level of the encoder but the first.
     """

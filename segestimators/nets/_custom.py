@@ -26,7 +26,8 @@ class NetSegmenter(BaseNetSegmenter):
     module_params : dict, optional
         Its other arguments. Set or tune one as ``module__<name>``.
     max_time : float, optional
-        Seconds for ``fit``, reading included. The learning rate reaches zero as they run out.
+        Seconds for ``fit``. The learning rate reaches zero as they run out. Training gets at
+        least half of them, so a fit overruns if reading and earlier steps take longer than that.
     max_epochs : int, optional
         With ``max_time``, the first to run out ends training. With neither, 40 epochs run.
     steps_per_epoch : int, default=50
@@ -41,8 +42,10 @@ class NetSegmenter(BaseNetSegmenter):
     batch_size : int, optional
     depth, width : int, optional
         The number of resolutions, and of channels at the finest. A module finds them in ``plan``.
+    strides, kernel_sizes : sequence of int or of sequences of int, optional
+        For each resolution, the downsampling that leads to it, and its filters' size.
     augmentation : float, default=1.0
-        Scales the random rotations, zooms and intensity changes. 0 turns them off.
+        Scales the random rotations, zooms, bends and intensity changes. 0 turns them off.
     mirror : "auto", bool or sequence of int, default="auto"
         The axes to mirror at random. "auto" leaves out any along which a class keeps to one side.
     validation_fraction : float, default=0.0

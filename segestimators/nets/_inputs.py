@@ -66,6 +66,7 @@ def working_grid(sample: Any, spacing: Sequence[float]) -> Grid:
     """Return the sample's grid at a spacing in world-axis order; its own, if that is near."""
     grid = sample.grid
     wanted = np.take(spacing, np.argsort(grid.canonical_order))
+    wanted = np.where(np.equal(grid.shape, 1), grid.spacing, wanted)  # a lone slice stays one
     if not 1 / LARGEST_ZOOM < min(grid.spacing) / min(wanted) < LARGEST_ZOOM:
         raise ValueError(
             f"{sample.name} has spacing {grid.spacing}, far from the net's {tuple(spacing)}. "

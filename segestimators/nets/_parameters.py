@@ -53,6 +53,15 @@ def per_axis(value: Any, name: str, ndim: int, kinds: str) -> np.ndarray:
     return np.broadcast_to(values, ndim)
 
 
+def per_level(values: Any, name: str, ndim: int, depth: int | None) -> tuple[tuple[int, ...], ...]:
+    """Return positive integers by level and axis."""
+    if not isinstance(values, list | tuple | np.ndarray) or len(values) != (
+        depth or len(values) or 1
+    ):
+        raise ValueError(f"{name} needs one entry for each of the net's levels, got {values!r}.")
+    return tuple(tuple(per_axis(level, name, ndim, "iu").tolist()) for level in values)
+
+
 def mirror_axes(mirror: Any, ndim: int) -> tuple[int, ...]:
     """Turn an explicit ``mirror`` parameter into axes."""
     if isinstance(mirror, bool | np.bool_):

@@ -8,14 +8,20 @@ from scipy.linalg import expm
 
 from ..core import NO_LABEL
 from ._inputs import Case
-from ._plan import ANISOTROPY, Plan
+from ._plan import Plan, are_fine
 
 FOREGROUND_SHARE = 1 / 3  # of patches, each centred on a class drawn without regard to its size
 ANCHORS_PER_CLASS = 2000
 OVERHANG = 0.1  # of a patch's side, so that patches as large as the image still shift
-WARPED_SHARE = 0.3
+# Warping slows learning, and pays only once the net could learn its images by heart.
+WARPED_SHARES = (0.15, 0.7)
+WARPED_PASSES = 20  # over the data, after which the higher share is reached
+THINNEST_TILTED = 1 / 3  # of the patch's longest side
 LARGEST_ANGLE = np.radians(15)
 LARGEST_LOG_ZOOM = 0.15
+LARGEST_LOG_STRETCH = 0.1
+BEND = 0.08  # the deviation of a smooth displacement, in distances between its knots
+KNOT_DISTANCE = 12  # voxels
 
 
 class Crops(NamedTuple):
@@ -24,6 +30,7 @@ class Crops(NamedTuple):
     channels: np.ndarray  # (batch, n_channels, *box)
     codes: np.ndarray  # (batch, *box)
     warps: np.ndarray  # (batch, ndim, ndim): from offsets in the patch to offsets in the box
+    bends: np.ndarray  # (batch, ndim, *knots): voxels added to those offsets
 
 
 def crop(array: np.ndarray, start: np.ndarray, out: np.ndarray) -> None:
@@ -44,6 +51,12 @@ class PatchSampler:
     ) -> None:
         self.cases, self.plan = cases, plan
         self.patch = np.array(plan["patch_size"])
+        spacing = np.array(plan["spacing"])
+        # Warping across thick slices would smear them, and would tilt a thin slab out of its image.
+        is_long = self.patch * spacing >= THINNEST_TILTED * max(self.patch * spacing)
+        self.is_warped = are_fine(spacing, self.patch) & is_long
+        n_voxels = sum(case.codes.size for case in cases)
+        self.batches_per_pass = n_voxels / (plan["batch_size"] * self.patch.prod())
         self.anchors = [_anchors(case.codes, rng) for case in cases]
         self.sizes = np.array(
             [
@@ -53,12 +66,18 @@ class PatchSampler:
         )
         self.foreground = np.flatnonzero(self.sizes.any(axis=0) & (classes != 0))
 
-    def draw(self, rng: np.random.Generator, strength: float, mirror: Sequence[int]) -> Crops:
-        """Return one batch, with rotations and zooms of the given strength."""
+    def draw(
+        self, rng: np.random.Generator, number: int, strength: float, mirror: Sequence[int]
+    ) -> Crops:
+        """Return batch ``number``, with rotations, zooms and bends of the given strength."""
+        share = np.interp(number / self.batches_per_pass, (0, WARPED_PASSES), WARPED_SHARES)
         size = self.plan["batch_size"]
-        warps = np.array([self._warp(rng, strength, mirror) for _ in range(size)])
+        strengths = strength * (rng.random(size) < share)
+        warps = np.array([self._warp(rng, each, mirror) for each in strengths])
+        bends = np.array([self._bend(rng, each) for each in strengths], np.float32)
         reach = (np.abs(warps) @ (self.patch - 1)).max(axis=0)
-        margin = np.ceil((reach - (self.patch - 1)) / 2).clip(0).astype(int)
+        bent = np.abs(bends).reshape(size, len(reach), -1).max(axis=(0, 2))
+        margin = np.ceil((reach - (self.patch - 1)) / 2 + bent).clip(0).astype(int)
         box = self.patch + 2 * margin
         channels = np.zeros((size, len(self.cases[0].channels), *box), np.float32)
         codes = np.full((size, *box), NO_LABEL, self.cases[0].codes.dtype)
@@ -66,7 +85,7 @@ class PatchSampler:
             case, start = self._place(rng)
             crop(case.channels, start - margin, channels[index])
             crop(case.codes, start - margin, codes[index])
-        return Crops(channels, codes, warps)
+        return Crops(channels, codes, warps, bends)
 
     def _place(self, rng: np.random.Generator) -> tuple[Case, np.ndarray]:
         """Choose a case, and the start of a patch that holds a labelled voxel of it."""
@@ -88,14 +107,19 @@ class PatchSampler:
         spacing = np.array(self.plan["spacing"])
         signs = np.ones(len(spacing))
         signs[list(mirror)] = rng.choice([-1, 1], len(mirror))
-        if not strength or rng.random() >= WARPED_SHARE:
+        if not strength:
             return np.diag(signs)
-        # Tilting or zooming across thick slices would only smear them.
-        is_fine = spacing <= ANISOTROPY * spacing.min()
         angles = np.triu(rng.uniform(-1, 1, (len(spacing),) * 2), 1) * LARGEST_ANGLE
-        zoom = np.eye(len(spacing)) * rng.uniform(-1, 1) * LARGEST_LOG_ZOOM
-        physical = expm(strength * (angles - angles.T + zoom) * np.outer(is_fine, is_fine))
+        stretch = rng.uniform(-1, 1, len(spacing)) * LARGEST_LOG_STRETCH
+        zoom = np.diag(stretch + rng.uniform(-1, 1) * LARGEST_LOG_ZOOM)
+        free = np.outer(self.is_warped, self.is_warped)
+        physical = expm(strength * (angles - angles.T + zoom) * free)
         return physical * signs * spacing / spacing[:, None]
+
+    def _bend(self, rng: np.random.Generator, strength: float) -> np.ndarray:
+        knots = self.patch // KNOT_DISTANCE + 1
+        deviations = strength * BEND * KNOT_DISTANCE * self.is_warped
+        return np.moveaxis(rng.standard_normal((*knots, len(knots))) * deviations, -1, 0)
 
 
 def _anchors(codes: np.ndarray, rng: np.random.Generator) -> dict[int, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core import NO_LABEL, FeatureMap
 from ._inputs import Case, signal, world_spacing
-from ._parameters import mirror_axes, per_axis
+from ._parameters import mirror_axes, per_axis, per_level
 
 ANISOTROPY = 2  # an axis this many times coarser than the finest is neither filtered nor halved
 SMALLEST_SIDE = 4  # of the deepest feature map
@@ -28,6 +28,7 @@ class Plan(TypedDict):
         The number of resolutions.
     width : int
         Channels at full resolution.
+    block : "plain" or "residual"
     strides, kernel_sizes : tuple of tuple of int
         For each resolution, the downsampling that leads to it, and its filters' size.
     mirror : tuple of int
@@ -40,6 +41,7 @@ class Plan(TypedDict):
     batch_size: int
     depth: int
     width: int
+    block: str
     strides: tuple[tuple[int, ...], ...]
     kernel_sizes: tuple[tuple[int, ...], ...]
     mirror: tuple[int, ...]
@@ -61,7 +63,7 @@ CAPACITIES = {
     ("cuda", 3): Capacity(96**3, 96**3, 5, 32),
 }
 BATCH_SIZES = (2, 16)
-SHORT_SECONDS = 180  # with less on a CPU, more steps of a narrower net teach more
+SHORT_SECONDS = 180  # with less on a CPU, more steps of a smaller net teach more
 
 
 def plan_input(net: Any, samples: Sequence[Any], inherited: Any) -> dict[str, Any]:
@@ -98,17 +100,26 @@ def _largest_patch(cases: Sequence[Case], spacing: Sequence[float], n_voxels: in
     return patch
 
 
+def are_fine(spacing: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Tell along which axes neighbouring voxels are close enough to be mixed."""
+    return (sides > 1) & (
+        spacing <= ANISOTROPY * spacing.min(where=sides > 1, initial=spacing.max())
+    )
+
+
 def _levels(
     patch: Any, spacing: Sequence[float], max_depth: int, smallest_side: int
 ) -> tuple[Any, Any]:
     """Return each level's strides and kernel sizes. Coarse axes wait for the others."""
     sides, sizes = np.array(patch, float), np.array(spacing)
     step = np.ones(len(sides), int)
+    is_filtered = np.zeros(len(sides), bool)
     strides, kernel_sizes = [], []
     for _ in range(max_depth):
         sides, sizes = sides / step, sizes * step
         strides.append(tuple(step.tolist()))
-        kernel_sizes.append(tuple(np.where(sizes <= ANISOTROPY * sizes.min(), 3, 1).tolist()))
+        is_filtered |= are_fine(sizes, sides)
+        kernel_sizes.append(tuple(np.where(is_filtered, 3, 1).tolist()))
         can_halve = sides >= 2 * smallest_side
         if not can_halve.any():
             break
@@ -123,7 +134,12 @@ def plan_sizes(net: Any, cases: Sequence[Case], device_kind: str, inherited: Any
         patch = _largest_patch(cases, spacing, capacity.patch_voxels)
     else:
         patch = per_axis(net.patch_size, "patch_size", net.ndim_, "iu").astype(int)
-    if inherited and net.depth in (None, inherited["depth"]):
+    if net.strides is not None:
+        strides = per_level(net.strides, "strides", net.ndim_, net.depth)
+        kernel_sizes = ((3,) * net.ndim_,) * len(strides)
+        if max(strides[0]) > 1:
+            raise ValueError(f"The first of strides must be 1, got {net.strides!r}.")
+    elif inherited and net.depth in (None, inherited["depth"]):
         strides, kernel_sizes = inherited["strides"], inherited["kernel_sizes"]
     elif net.depth is None:
         strides, kernel_sizes = _levels(patch, spacing, capacity.depth, SMALLEST_SIDE)
@@ -134,6 +150,10 @@ def plan_sizes(net: Any, cases: Sequence[Case], device_kind: str, inherited: Any
                 f"Patches of size {patch.tolist()} allow a depth of {len(strides)}, "
                 f"not {net.depth}. Lower depth, or raise patch_size."
             )
+    if net.kernel_sizes is not None:
+        kernel_sizes = per_level(net.kernel_sizes, "kernel_sizes", net.ndim_, len(strides))
+        if not np.all(np.mod(kernel_sizes, 2)):
+            raise ValueError(f"kernel_sizes must be odd, got {net.kernel_sizes!r}.")
     # The built-in modules pad what does not divide, but the padding would be wasted work.
     if net.patch_size is None:
         multiple = np.prod(strides, axis=0)
@@ -143,11 +163,13 @@ def plan_sizes(net: Any, cases: Sequence[Case], device_kind: str, inherited: Any
         device_kind == "cpu" and not net.max_epochs and (net.max_time or np.inf) < SHORT_SECONDS
     )
     width = inherited.get("width", capacity.width // 2 if is_short else capacity.width)
+    block = inherited.get("block", "plain" if is_short else "residual")
     return {
         "patch_size": tuple(patch.tolist()),
         "batch_size": int(net.batch_size or fitting),
         "depth": len(strides),
         "width": int(net.width or width),
+        "block": getattr(net, "block", None) or block,
         "strides": strides,
         "kernel_sizes": kernel_sizes,
     }
@@ -165,8 +187,8 @@ def plan_mirror(net: Any, cases: Sequence[Case], sample: Any) -> tuple[int, ...]
 
 
 def _has_sided_class(cases: Sequence[Case], classes: np.ndarray, axis: int) -> bool:
-    """Tell whether a class keeps to one side of the image, or of all labelled structures."""
-    moments = np.zeros((2, 3, np.count_nonzero(classes)))  # (origin, power, class)
+    """Tell whether a class keeps to one side of the image, of all structures, or of another."""
+    moments = 0.0  # of the offsets from each of those origins to each class: (power, origin, class)
     for case in cases:
         counts = np.array(
             [
@@ -174,9 +196,11 @@ def _has_sided_class(cases: Sequence[Case], classes: np.ndarray, axis: int) -> b
                 for plane in np.moveaxis(case.codes, axis, 0)
             ]
         )
-        if counts.any():
-            position = np.linspace(-1, 1, len(counts))
-            for index, origin in enumerate([0, np.average(position, weights=counts.sum(axis=1))]):
-                moments[index] += np.vander(position - origin, 3, increasing=True).T @ counts
-    mean, square = np.moveaxis(moments[:, 1:] / np.maximum(moments[:, :1], 1), 1, 0)
+        position, sizes = np.linspace(-1, 1, len(counts)), counts.sum(axis=0)
+        centres = position @ counts / np.maximum(sizes, 1)
+        origins = np.r_[0, centres @ sizes / max(sizes.sum(), 1), centres]
+        powers = (position - origins[:, None]) ** np.arange(3)[:, None, None]
+        moments += powers @ counts * (np.r_[1, 1, sizes] > 0)[:, None]
+    count, total, squares = np.asarray(moments)
+    mean, square = total / np.maximum(count, 1), squares / np.maximum(count, 1)
     return bool(np.any(mean**2 > SIDEDNESS**2 * (square - mean**2) + 1e-12))

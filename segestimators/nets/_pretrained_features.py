@@ -141,9 +141,11 @@ def _principal_components(batches: Iterator[list[Any]], n_components: int) -> li
 
 
 def _slice_axis(image: Image) -> int:
-    """Return the coarsest world axis; on a tie the last, which gives axial slices."""
-    spacing = world_spacing(image.grid)
-    return int(np.flatnonzero(spacing >= 0.99 * spacing.max())[-1])
+    """Return the coarsest world axis; on a tie a much shorter one, or else the last (axial)."""
+    lengths = np.take(image.shape, image.grid.canonical_order)
+    spacing = np.where(lengths == 1, np.inf, world_spacing(image.grid))
+    coarsest = np.flatnonzero(spacing >= 0.99 * spacing.max())
+    return int(coarsest[lengths[coarsest] < 2 * lengths[coarsest].min()][-1])
 
 
 def _to_cells(image: Image, stage: Any) -> np.ndarray:

@@ -42,7 +42,6 @@ from ._patches import PatchSampler
 from ._plan import plan_input, plan_mirror, plan_sizes
 
 DEFAULT_EPOCHS = 40
-_COSTLY_PARAMETERS = "batch_size, patch_size or width"
 # Small and short enough for a conformance run.
 TINY: dict[str, Any] = {
     "max_epochs": 1,
@@ -63,6 +62,7 @@ _TRAINING_SETTINGS = (
     "validation_fraction",
     "patience",
     "freeze",
+    "mixed_precision",
 )
 
 
@@ -84,6 +84,8 @@ class BaseNetSegmenter(BaseSegmenter):
     batch_size: int | None = None
     depth: int | None = None
     width: int | None = None
+    strides: Sequence[ArrayLike] | None = None
+    kernel_sizes: Sequence[ArrayLike] | None = None
     augmentation: float = 1.0
     mirror: Literal["auto"] | bool | Sequence[int] = "auto"
     validation_fraction: float = 0.0
@@ -125,11 +127,14 @@ class BaseNetSegmenter(BaseSegmenter):
         cases = self._read_and_plan(images, labels, earlier, device.kind)
         training, validation = self._batches(cases, np.random.default_rng(seed))
 
-        with device.running(lower=_COSTLY_PARAMETERS), layer.seeded(seed, device) as waited:
+        with (
+            device.running(lower="batch_size, patch_size or width"),
+            layer.seeded(seed, device) as waited,
+        ):
             module = self._initial_module(earlier, training.sampler.sizes.sum(axis=0))
             checkpoint = None
             if self.checkpoint_dir is not None:
-                key = self._checkpoint_key(cases, seed, layer.weights_of(module))
+                key = self._checkpoint_key(cases, seed, module)
                 checkpoint = layer.Checkpoint(self.checkpoint_dir, key)
             self.history_ = layer.train(
                 module,
@@ -251,12 +256,13 @@ class BaseNetSegmenter(BaseSegmenter):
     def _load_pretrained(self, module: Any) -> None:
         """Put any published weights into a new module."""
 
-    def _checkpoint_key(self, cases: dict[int, Case], seed: int, weights: Any) -> str:
+    def _checkpoint_key(self, cases: dict[int, Case], seed: int, module: Any) -> str:
         """Digest all that decides the course of training, so that no other fit resumes it."""
         settings = [getattr(self, name) for name in _TRAINING_SETTINGS]
         data = [joblib.hash(case) for case in cases.values()]
-        module = getattr(self._module_class(), "__qualname__", ""), self.module_params_
-        return joblib.hash(repr((settings, data, self.plan_, seed, joblib.hash((module, weights)))))
+        layers = torch_layer(self).describe_layers(module)
+        start = joblib.hash((self.module_params_, torch_layer(self).weights_of(module)))
+        return joblib.hash(repr((settings, data, self.plan_, seed, layers, start)))
 
     def _probabilities(self, sample: Any) -> ProbabilityMap:
         check_parameters(self)
@@ -266,13 +272,13 @@ class BaseNetSegmenter(BaseSegmenter):
         grid = working_grid(sample, self.plan_["spacing"])
         channels = net_input(sample, self.moments_, grid)
         device = layer.Device(self.device, self.mixed_precision)
-        with device.running(lower=_COSTLY_PARAMETERS):
+        with device.running(lower="batch_size with set_params, or set device='cpu'"):
             pieces = layer.slide(
                 layer.restore(partial(self._build, len(self.classes_)), self.weights_, device),
                 channels,
                 window=self.plan_["patch_size"],
                 overlap=self.overlap,
-                batch_size=self.plan_["batch_size"],
+                batch_size=self.batch_size or self.plan_["batch_size"],
                 mirror=self.plan_["mirror"] if self.test_time_augmentation else (),
                 n_kept=classes_to_keep(len(self.classes_), grid),
                 device=device,

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 pytest.importorskip("skorch")
 
 import torch
+from skorch.callbacks import EarlyStopping
 
 from segestimators import FCN, NetSegmenter, PretrainedFeatures, SegNet, UNet
 
@@ -39,10 +40,14 @@ def test_a_gpu_fit_predicts_where_there_is_none(blobs):
     subprocess.run([sys.executable, "-c", code], input=saved, env=hidden, check=True)
 
 
-def test_a_gpu_reads_its_checkpoint(blobs, tmp_path):
+def test_a_gpu_resumes_from_its_checkpoint(blobs, tmp_path):
     X, y = blobs((37, 53))
-    net = UNet(max_epochs=1, checkpoint_dir=tmp_path)
-    np.testing.assert_equal(net.fit(X, y).weights_, net.fit(X, y).weights_)
+    stopper = EarlyStopping("train_loss", patience=1, threshold=9, threshold_mode="abs")
+    net = UNet(max_epochs=3, checkpoint_dir=tmp_path, callbacks=[stopper])
+    interrupted = net.fit(X, y).history_
+    resumed = net.set_params(callbacks=None).fit(X, y).history_
+    assert (len(interrupted), len(resumed)) == (2, 3)
+    assert resumed[1]["seconds"] == interrupted[1]["seconds"]
 
 
 def test_running_out_of_gpu_memory_names_what_to_lower(blobs):

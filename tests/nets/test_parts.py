@@ -13,6 +13,7 @@ pytest.importorskip("skorch")
 import torch
 
 from segestimators import FCN, SegNet, UNet
+from segestimators.nets._patches import Crops
 from segestimators.nets._torch import Device, DiceCrossEntropy, Schedule, restore, schedule, slide
 from segestimators.nets._torch.batches import _warp
 from segestimators.nets._torch.optimizer import orthogonalize
@@ -43,9 +44,11 @@ def test_warps_match_scipy(box, patch):
     rng, patch = np.random.default_rng(0), np.array(patch)
     values, codes = rng.normal(size=box).astype(np.float32), rng.integers(-1, 5, box)
     warp = np.diag([-1, *[1] * (len(box) - 1)]) + rng.normal(0, 0.2, (len(box),) * 2)
-    offset = (np.array(box) - 1 - warp @ (patch - 1)) / 2
+    shift = rng.normal(size=len(box))  # a bend with a single knot
+    offset = (np.array(box) - 1 - warp @ (patch - 1)) / 2 + shift
     options = {"offset": offset, "output_shape": tuple(patch), "mode": "grid-constant"}
-    moved = _warp(torch.tensor(values)[None, None], torch.tensor(codes)[None], warp[None], patch)
+    bends = shift.reshape(1, -1, *[1] * len(box))
+    moved = _warp(Crops(values[None, None], codes[None], warp[None], bends), patch, CPU)
     linear = ndimage.affine_transform(values, warp, order=1, **options)
     assert_allclose(moved[0][0, 0], linear, atol=1e-4)
     nearest = ndimage.affine_transform(codes, warp, order=0, cval=-1, **options)
@@ -113,11 +116,13 @@ def test_folding_the_normalisation_changes_no_output(kind, quick, blobs):
         assert_allclose(CPU.apply(folded, x), plain(x), atol=1e-4)
 
 
-def test_the_whole_schedule_fits_into_max_time(monkeypatch):
-    clock = SimpleNamespace(monotonic=lambda: len(rates) * 0.1)
+@pytest.mark.parametrize(("preparing", "n_steps"), [(0, 300), (10, 200), (99, 150)])
+def test_the_whole_schedule_fits_into_what_is_left_of_max_time(preparing, n_steps, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: len(rates) / 10)
     monkeypatch.setattr(schedule, "time", clock)
-    budget, rates = Schedule(50, None, max_time=30, patience=None, started=0), []
+    budget, rates = Schedule(50, None, max_time=30, patience=None, started=-preparing), []
+    budget.begin()
     while not budget.is_over(len(rates)):
         rates.append(budget.rate(len(rates)))
-    assert len(rates) == 300
+    assert len(rates) == n_steps
     assert (rates[0], max(rates), rates[-1]) == pytest.approx((0.05, 1, 0), abs=0.01)

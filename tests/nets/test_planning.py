@@ -74,6 +74,22 @@ def test_any_plan_is_consistent(seed):
     assert plan["depth"] == len(plan["strides"]) == len(plan["kernel_sizes"])
 
 
+@pytest.mark.parametrize(
+    ("shape", "spacing", "expected"),
+    [((104, 104, 6), (1, 1, 1), (3, 3, 3)), ((64, 64, 1), (4, 4, 1), (3, 3, 1))],
+)
+def test_thin_volumes_keep_their_in_plane_filters(shape, spacing, expected):
+    assert set(sizes(shape, spacing)["kernel_sizes"]) == {expected}
+
+
+def test_levels_can_be_spelt_out():
+    plan = sizes((99, 99), (1, 1), strides=[1, (1, 4)], kernel_sizes=[5, (1, 3)])
+    assert (plan["strides"], plan["kernel_sizes"]) == (((1, 1), (1, 4)), ((5, 5), (1, 3)))
+    for wrong in ({"strides": 2}, {"strides": [2]}, {"kernel_sizes": [3]}):
+        with pytest.raises(ValueError, match=next(iter(wrong))):
+            sizes((99, 99), (1, 1), **wrong)
+
+
 def test_a_short_budget_on_a_cpu_narrows_the_net():
     assert [sizes((99, 99), (1, 1), max_time=s)["width"] for s in (60, 600, None)] == [8, 16, 16]
 
@@ -116,10 +132,21 @@ def test_no_mirroring_where_a_class_keeps_to_one_side(columns, shifts, expected)
     assert plan_mirror(planner(2, mirror=False), cases, Image(codes)) == ()
 
 
-def draw(codes, spacing=(1, 1), strength=0):
-    plan = {"patch_size": (16,) * codes.ndim, "batch_size": 300, "spacing": spacing}
+def test_no_mirroring_where_two_wandering_classes_keep_their_order():
+    cases = []
+    for pair, large in [(5, 60), (80, 10), (20, 70), (65, 20)]:
+        codes = np.zeros((20, 100), int)
+        codes[5:15, pair : pair + 6], codes[5:15, large : large + 20] = [1, 1, 1, 2, 2, 2], 3
+        cases.append(Case(None, codes))
+    net = planner(2)
+    net.classes_ = np.arange(4)
+    assert plan_mirror(net, cases, Image(codes)) == (0,)
+
+
+def draw(codes, spacing=(1, 1), strength=0, number=0, patch=None):
+    plan = {"patch_size": patch or (16,) * codes.ndim, "batch_size": 300, "spacing": spacing}
     rng, case = np.random.default_rng(0), Case(np.float32(codes[None]), codes)
-    return PatchSampler([case], np.arange(3), plan, rng).draw(rng, strength, ())
+    return PatchSampler([case], np.arange(3), plan, rng).draw(rng, number, strength, ())
 
 
 def test_a_class_of_one_voxel_is_sampled_as_often_as_a_large_one():
@@ -138,10 +165,22 @@ def test_every_patch_holds_a_scribble_and_padding_has_no_label():
     assert_array_equal(crops.channels[:, 0][crops.codes > 0], crops.codes[crops.codes > 0])
 
 
-def test_warps_keep_physical_angles_and_spare_thick_slices():
-    spacing = np.array([1, 1.5, 6])
-    warps = draw(np.zeros((20, 20, 20), np.int16), spacing, strength=1).warps
+def test_warps_are_physical_and_spare_thick_slices():
+    spacing = np.array([1, 1.9, 6])
+    warps = draw(np.zeros((20, 20, 20), np.int16), spacing, 1, patch=(16, 8, 3)).warps
     physical = (spacing[:, None] * warps / spacing)[:, :2, :2]
-    assert_allclose(np.sum(physical[:, 0] * physical[:, 1], axis=1), 0, atol=1e-12)
+    assert np.linalg.cond(physical).max() < 1.25  # the largest stretch, not the spacings' ratio
     assert physical[:, 0, 1].max() > 0.1
     assert_allclose(warps[:, 2] - [0, 0, 1], 0, atol=1e-12)
+
+
+def test_a_thin_slab_is_warped_only_in_its_plane():
+    crops = draw(np.zeros((20, 20, 2), np.int16), (1, 1, 1), strength=1, patch=(16, 16, 2))
+    assert crops.codes.shape[-1] == 2
+    assert np.abs(crops.bends[:, :2]).max() > 1
+
+
+def test_warps_grow_more_frequent_as_the_images_repeat():
+    codes = np.zeros((500, 500), np.int16)
+    early, late = (draw(codes, strength=1, number=n).bends.any(axis=(1, 2, 3)) for n in (0, 999))
+    assert early.mean() < 0.25 < 0.6 < late.mean()

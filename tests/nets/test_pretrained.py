@@ -1,5 +1,6 @@
 """Pretrained encoders, with tiny models saved to a folder so that no network is needed."""
 
+import json
 import pickle
 import shutil
 
@@ -69,6 +70,21 @@ def test_volumes_are_read_across_their_thick_axis_however_stored(resnet):
     )
     assert_allclose(features(step, turned), whole.transpose(2, 0, 1, 3)[::-1], atol=1e-4)
     assert_allclose(step.transform([turned])[0].read(slice(7, 11)), features(step, turned)[7:11])
+
+
+@pytest.mark.parametrize("n_slices", [1, 4])
+def test_thin_stacks_are_read_slice_by_slice(n_slices, resnet):
+    stack = np.random.default_rng(0).normal(size=(n_slices, 21, 30))
+    step = PretrainedFeatures(resnet[0], stages=[1], n_components=None, normalize=None)
+    assert_allclose(features(step, Image(stack))[-1], features(step, stack[-1]), atol=1e-4)
+
+
+def test_a_saved_configuration_cannot_ask_for_code(resnet):
+    step = PretrainedFeatures(resnet[0]).fit([RGB])
+    changed = pickle.loads(pickle.dumps(step))
+    extra = {"auto_map": {"AutoBackbone": "own.Model"}, "attn_implementation": "unknown"}
+    changed.config_ = json.dumps(json.loads(step.config_) | extra)
+    assert_array_equal(changed.transform([RGB])[0], step.transform([RGB])[0])
 
 
 def test_fitted_steps_need_the_folder_no_more(resnet, quick, blobs):

@@ -1,6 +1,7 @@
 """The nets as users meet them."""
 
 import pickle
+from functools import partial
 
 import matplotlib
 import numpy as np
@@ -34,7 +35,7 @@ LEARNS = {"max_epochs": 1, "steps_per_epoch": 50, "width": 8, "learning_rate": 0
 
 @pytest.mark.parametrize(
     "net",
-    [UNet(), UNet(block="residual", norm="instance", dropout=0.1), SegNet(), FCN()],
+    [UNet(), UNet(block="plain", norm="instance", dropout=0.1), SegNet(), FCN()],
     ids=repr,
 )
 def test_one_image_teaches_shapes_and_ids(net, quick, blobs):
@@ -101,14 +102,26 @@ def test_test_time_augmentation_makes_predictions_mirror_with_the_image(quick, b
     assert_allclose(plain, mirrored[:, ::-1], atol=1e-5)
 
 
+def test_by_default_a_net_sees_absolute_and_relative_intensities(quick):
+    flat = [np.full((12, 12), value) for value in (1.0, 2.0)]
+    net = UNet(**quick | LEARNS | {"batch_size": 8}, normalize="dataset").fit(flat, flat)
+    assert net.score(flat, flat) > 0.95
+
+    stem = net._build(2).encoder[0].eval()
+    x = torch.randn(1, 1, 12, 12, generator=torch.Generator().manual_seed(0))
+    changes = (stem(3 * x) - stem(x)).abs().amax(dim=(0, 2, 3))
+    assert (changes < 1e-3).tolist() == [True] * 4 + [False] * 4
+
+
 def test_it_is_a_step_like_any_other(quick, blobs):
     X, y = blobs((24, 26), (25, 24))
+    quick |= LEARNS
     for pipeline in (
         make_pipeline(UNet(**quick), GraphCutRefiner()),
         make_pipeline(FeatureExtractor(sigmas=[1]), UNet(**quick)),
         Ensemble([UNet(**quick), FCN(**quick)]),
     ):
-        assert pipeline.fit(X, y).predict(X)[1].shape == (25, 24)
+        assert pipeline.fit(X[:1], y[:1]).score(X[1:], y[1:]) > 0.7
 
 
 def test_it_reads_the_probabilities_of_an_earlier_step(quick, blobs):
@@ -159,6 +172,42 @@ class TwoLayers(nn.Sequential):
         super().__init__(first, nn.ReLU(), nn.Conv2d(hidden, out_channels, 1))
 
 
+class Spy(nn.Conv2d):
+    """Keeps its inputs and outputs, and answers in a dict as torchvision's models do."""
+
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels, 1)
+        Spy.seen = []
+
+    def forward(self, x):
+        Spy.seen.append((x, super().forward(x)))
+        return {"out": Spy.seen[-1][1]}
+
+
+def test_mixed_precision_reaches_the_module(quick, blobs):
+    NetSegmenter(Spy, **quick | {"mixed_precision": True}).fit(*blobs((8, 8)))
+    assert {output.dtype for _, output in Spy.seen} == {torch.bfloat16}
+
+
+def test_training_mirrors_and_changes_intensities(quick):
+    ramp = np.tile(np.arange(40.0), (40, 1))
+    settings = quick | {"batch_size": 8, "patch_size": 10, "mirror": [1], "normalize": None}
+    for strength in (0, 1):
+        NetSegmenter(Spy, **settings, augmentation=strength).fit([ramp], [ramp > 20])
+        slopes = np.concatenate([x[:, 0, 5, 5] - x[:, 0, 5, 4] for x, _ in Spy.seen])
+        assert slopes.min() < 0 < slopes.max()
+        assert np.allclose(np.abs(slopes), 1, atol=1e-3) == (strength == 0)
+
+
+def test_a_fitted_net_takes_a_smaller_batch_and_builds_its_module_once(quick, blobs):
+    X, y = blobs((32, 32))
+    net = NetSegmenter(Spy, **quick, patch_size=16).fit(X, y).set_params(batch_size=1)
+    other = UNet(**quick).fit(X, y)
+    for step in (net, other, net):
+        step.predict(X)
+    assert [len(x) for x, _ in Spy.seen] == [1] * 18
+
+
 def test_module_parameters_are_tunable(quick, blobs):
     net = NetSegmenter(TwoLayers, {"padding": 1}, **quick)
     search = GridSearchCV(net, {"module__hidden": [2, 6]}, cv=2, error_score="raise")
@@ -181,8 +230,11 @@ def test_unusable_modules_are_explained(quick, blobs):
         NetSegmenter(TwoLayers, {"padding": 0}, **quick).fit(*blobs((20, 20)))
 
 
-def test_the_callers_torch_settings_are_left_alone(quick, blobs):
+def test_the_callers_torch_settings_are_left_alone(quick, blobs, monkeypatch, request):
     X, y = blobs((20, 20))
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    torch.set_num_threads(2)
     state, n_threads = torch.get_rng_state(), torch.get_num_threads()
     with torch.no_grad():
         UNet(**quick, dropout=0.5).fit(X, y).predict(X)

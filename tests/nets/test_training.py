@@ -1,6 +1,7 @@
 """Stopping, resuming, failing and fine-tuning."""
 
 import itertools
+from functools import partial
 from types import SimpleNamespace
 
 import joblib
@@ -8,13 +9,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import cross_val_score
 
 pytest.importorskip("skorch")
 
 import torch
-from skorch.callbacks import Callback, EarlyStopping, GradientNormClipping
+from skorch.callbacks import Callback, EarlyStopping, GradientNormClipping, ProgressBar
 
 from segestimators import NetSegmenter, SegNet, UNet
 from segestimators.nets import _segmenter
@@ -79,8 +81,19 @@ def test_max_time_ends_a_fit_at_a_rate_near_zero(quick, images, monkeypatch):
     assert net.history_[-1]["learning_rate"] < net.learning_rate / 10
 
 
-def test_a_spent_budget_still_gives_a_net(quick, images):
-    assert UNet(**quick, max_time=1e-6).fit(*images).history_[-1]["steps"] == 1
+def test_a_budget_too_short_to_learn_in_is_reported(quick, images):
+    with pytest.warns(ConvergenceWarning, match=r"after 1 step.*Raise max_time"):
+        UNet(**quick, max_time=1e-6).fit(*images)
+
+
+def test_callbacks_may_count_batches_and_hold_open_files(quick, images, tmp_path, capsys):
+    pytest.importorskip("tqdm")
+    with open(tmp_path / "log", "w") as log:
+        writer = Calls(lambda _: log.write("."))
+        writer.file = log
+        UNet(**quick, callbacks=[ProgressBar(), ("writer", writer)]).fit(*images)
+    assert (tmp_path / "log").read_text() == "." * 6
+    assert "0/3" in capsys.readouterr().err
 
 
 def test_early_stopping_keeps_the_best_epoch(quick, images):
@@ -129,6 +142,16 @@ def test_checkpoints_never_cross_folds_or_settings(quick, blobs, tmp_path):
     assert len(list(tmp_path.iterdir())) == 8
 
 
+def test_checkpoints_tell_apart_modules_of_equal_weights(quick, images, tmp_path):
+    def module(in_channels, out_channels, slope):
+        convolution = torch.nn.Conv2d(in_channels, out_channels, 1)
+        return torch.nn.Sequential(convolution, torch.nn.LeakyReLU(slope))
+
+    for slope in (0.1, 0.2, 0.1):
+        NetSegmenter(partial(module, slope=slope), **quick, checkpoint_dir=tmp_path).fit(*images)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
 def test_a_damaged_checkpoint_is_named(quick, images, tmp_path):
     net = UNet(**quick, checkpoint_dir=tmp_path).fit(*images)
     (path,) = tmp_path.iterdir()
@@ -168,7 +191,7 @@ def test_fine_tuning_mistakes_are_explained(quick, images, blobs):
         (SegNet(**quick, init_from=earlier), images, "another architecture"),
         (UNet(**quick | {"width": 8}, init_from=earlier), images, "another architecture"),
         (UNet(**quick, init_from=earlier), blobs((9, 9, 9)), "2-D net"),
-        (UNet(**quick, init_from=earlier, freeze=6), images, "nothing to train"),
+        (UNet(**quick, init_from=earlier, freeze=8), images, "nothing to train"),
     ]:
         with pytest.raises(ValueError, match=message):
             net.fit(*given)

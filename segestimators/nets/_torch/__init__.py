@@ -2,7 +2,7 @@
 
 from .backbones import Backbone, BackboneFCNModule, backbone_config
 from .batches import PatchBatches
-from .checkpoints import Checkpoint
+from .checkpoints import Checkpoint, describe_layers
 from .devices import Device, seeded
 from .losses import DiceCrossEntropy, ValidationDice
 from .modules import FCNModule, SegNetModule, UNetModule
@@ -25,6 +25,7 @@ __all__ = [
     "ValidationDice",
     "backbone_config",
     "build_module",
+    "describe_layers",
     "freeze",
     "restore",
     "seeded",

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from .modules import fuse
 
 CONVOLUTIONAL_STRIDE = 32  # of the last stage of the usual encoders
 MOST_FUSED_STAGES = 5
+_FETCHES = re.compile("auto_map|implementation|use_pretrained|kernels$")
 
 
 class Stage(NamedTuple):
@@ -72,7 +74,16 @@ def backbone_config(model: Any, stages: Sequence[int] | None) -> str:
     # The default label names are a thousand lines of ImageNet classes.
     dropped = ("id2label", "label2id", "out_features", "_name_or_path")
     settings = {key: value for key, value in config.to_dict().items() if key not in dropped}
+    if config.model_type == "resnet":  # the stages after the last one read would be wasted work
+        n_run = max(*stages, 1)
+        settings |= {name: settings[name][:n_run] for name in ("depths", "hidden_sizes")}
+        del settings["stage_names"]
     return json.dumps(settings | {"out_indices": list(stages)})
+
+
+def _without_code(settings: dict[str, Any]) -> dict[str, Any]:
+    """Drop what would make transformers fetch code: a saved model's settings are not trusted."""
+    return {key: value for key, value in settings.items() if not _FETCHES.search(key)}
 
 
 class Backbone(nn.Module):
@@ -80,8 +91,9 @@ class Backbone(nn.Module):
 
     def __init__(self, config: str) -> None:
         super().__init__()
-        self.config = _transformers().AutoConfig.for_model(**json.loads(config))
-        self.model = _transformers().AutoBackbone.from_config(self.config)
+        settings = json.loads(config, object_hook=_without_code)
+        self.config = _transformers().AutoConfig.for_model(**settings)
+        self.model = _transformers().AutoBackbone.from_config(self.config, trust_remote_code=False)
         patch = getattr(self.config, "patch_size", None)
         self.cuts_patches = patch is not None
         has_pyramid = hasattr(self.config, "depths")

@@ -2,11 +2,13 @@
 
 import os
 import pickle
-import uuid
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+
+from ..._runtime.files import replacing
 
 
 class Checkpoint:
@@ -29,9 +31,20 @@ class Checkpoint:
 
     def save(self, state: dict[str, Any]) -> None:
         """Replace the file in one step, so that a kill leaves the previous epoch intact."""
-        unfinished = self.path.with_name(f"{uuid.uuid4().hex}.part")
-        try:
+        with replacing(self.path) as unfinished:
             torch.save(state, unfinished)
-            unfinished.replace(self.path)
-        finally:
-            unfinished.unlink(missing_ok=True)
+
+
+def describe_layers(module: Any) -> list[Any]:
+    """List each layer's class and settings, which tell modules of equal weights apart."""
+    return [
+        (type(layer).__qualname__, [(name, _setting(value)) for name, value in vars(layer).items()])
+        for layer in module.modules()
+    ]
+
+
+def _setting(value: Any) -> Any:
+    """Leave out what would read differently in another process, such as an address."""
+    if isinstance(value, list | tuple):
+        return [_setting(item) for item in value]
+    return value if np.isscalar(value) else getattr(value, "__qualname__", None)

@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from ..._runtime.threads import available_cores
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+_OUT_OF_MEMORY = re.compile("out of memory|DefaultCPUAllocator|STATUS_ALLOC_FAILED")
 _random_numbers = threading.RLock()
 
 
@@ -51,8 +52,16 @@ class Device:
 
     def apply(self, module: Any, inputs: torch.Tensor) -> Any:
         """Run a placed module. Of several outputs the first is returned, in float32."""
-        with torch.autocast(self.kind, torch.bfloat16, enabled=self.is_mixed):
-            outputs = module(channels_last(inputs.to(self.torch)))
+        try:
+            with torch.autocast(self.kind, torch.bfloat16, enabled=self.is_mixed):
+                outputs = module(channels_last(inputs.to(self.torch)))
+        except (RuntimeError, ValueError) as error:
+            error.add_note(
+                f"The module was given a batch of shape {tuple(inputs.shape)}. If it needs other "
+                "sizes, set patch_size, batch_size or depth."
+            )
+            raise
+        outputs = list(outputs.values()) if isinstance(outputs, Mapping) else outputs
         return (outputs[0] if isinstance(outputs, list | tuple) else outputs).float()
 
     @contextmanager
@@ -63,7 +72,7 @@ class Device:
         try:
             yield
         except RuntimeError as error:
-            if isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+            if isinstance(error, torch.OutOfMemoryError) or _OUT_OF_MEMORY.search(str(error)):
                 raise MemoryError(
                     f"The net ran out of memory on {self.torch}. Lower {lower}."
                 ) from error

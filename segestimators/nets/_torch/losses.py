@@ -12,7 +12,10 @@ from ...core import NO_LABEL
 
 def _by_class(codes: torch.Tensor, values: torch.Tensor, n_classes: int) -> torch.Tensor:
     """Sum ``values`` by class, without the one-hot array that many classes would make huge."""
-    return values.new_zeros(n_classes).index_add(0, codes.flatten(), values.flatten())
+    # One running sum over a whole batch would drift in float32, and serialise a GPU.
+    rows = codes.flatten(0, 1).flatten(1)
+    sums = values.new_zeros(len(rows), n_classes).scatter_add(1, rows, values.reshape(rows.shape))
+    return sums.sum(dim=0)
 
 
 class DiceCrossEntropy(nn.Module):
@@ -31,9 +34,9 @@ class DiceCrossEntropy(nn.Module):
                 "the patch's size, and take the number of classes as out_channels."
             )
         labelled = (codes != NO_LABEL).flatten(1)[:, None].float()
-        codes = codes.flatten(1)[:, None].clamp_min(0)
+        codes = codes.clamp_min(0)
         log_probabilities = logits.flatten(2).log_softmax(dim=1)
-        log_truth = log_probabilities.gather(1, codes)
+        log_truth = log_probabilities.gather(1, codes.flatten(1)[:, None])
         entropy = -(log_truth * labelled).sum() / labelled.sum().clamp_min(1)
 
         true = _by_class(codes, labelled, n_classes)

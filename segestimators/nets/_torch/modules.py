@@ -8,7 +8,16 @@ from torch import nn
 
 from .._plan import Plan
 from .devices import channels_last
-from .layers import MAX_POOL, MAX_UNPOOL, TRANSPOSED, Scores, Style, crop_like, pad_to_multiple
+from .layers import (
+    LINEAR,
+    MAX_POOL,
+    MAX_UNPOOL,
+    TRANSPOSED,
+    Scores,
+    Style,
+    crop_like,
+    pad_to_multiple,
+)
 
 WIDEST = 8  # times the first level's channels
 
@@ -29,7 +38,7 @@ class _Planned(nn.Module):
 
     def strided_encoder(self, in_channels: int, style: Style) -> Any:
         """The first level has one convolution only: full resolution costs the most."""
-        levels = [style.convolve(in_channels, self.widths[0], self.kernels[0])]
+        levels = [style.stem(in_channels, self.widths[0], self.kernels[0])]
         for level in self.lower_levels:
             n_in, n = self.widths[level - 1 : level + 1]
             down = style.downsample(n_in, n, self.strides[level])
@@ -45,7 +54,7 @@ def _encode(levels: Any, x: torch.Tensor) -> list[torch.Tensor]:
 class UNetModule(_Planned):
     def __init__(self, in_channels: int, out_channels: int, plan: Plan, **options: Any) -> None:
         super().__init__(plan)
-        style = Style(**options)
+        style = Style(plan["block"], **options)
         self.encoder = self.strided_encoder(in_channels, style)
         self.upsample, self.decoder = nn.ModuleList(), nn.ModuleList()
         for level in reversed(self.lower_levels):
@@ -65,8 +74,8 @@ class UNetModule(_Planned):
 class SegNetModule(_Planned):
     def __init__(self, in_channels: int, out_channels: int, plan: Plan, **options: Any) -> None:
         super().__init__(plan)
-        style = Style(**options)
-        self.stem = style.convolve(in_channels, self.widths[0], self.kernels[0])
+        style = Style(plan["block"], **options)
+        self.stem = style.stem(in_channels, self.widths[0], self.kernels[0])
         self.pool, self.encoder = nn.ModuleList(), nn.ModuleList()
         self.unpool, self.decoder = nn.ModuleList(), nn.ModuleList()
         for level in self.lower_levels:
@@ -96,7 +105,7 @@ class SegNetModule(_Planned):
 class FCNModule(_Planned):
     def __init__(self, in_channels: int, out_channels: int, plan: Plan, **options: Any) -> None:
         super().__init__(plan)
-        self.encoder = self.strided_encoder(in_channels, Style(**options))
+        self.encoder = self.strided_encoder(in_channels, Style(plan["block"], **options))
         self.head = Scores(self.widths[0], out_channels)
         self.skips = nn.ModuleList(Scores(n, out_channels, bias=False) for n in self.widths[1:])
 
@@ -109,7 +118,8 @@ class FCNModule(_Planned):
 def fuse(scores: list[torch.Tensor]) -> torch.Tensor:
     """Sum class scores from the coarsest, the last, to the finest, interpolating on the way."""
     *finer, total = scores
-    mode = "bilinear" if total.ndim == 4 else "trilinear"
     for level in reversed(finer):
-        total = level + nn.functional.interpolate(total, level.shape[2:], mode=mode)
+        total = level + nn.functional.interpolate(
+            total, level.shape[2:], mode=LINEAR[total.ndim - 2]
+        )
     return total

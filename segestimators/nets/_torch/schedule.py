@@ -6,6 +6,7 @@ from typing import Any
 
 WARM_UP_STEPS, WARM_UP_SHARE = 20, 0.1  # whichever is over first
 DECAY_SHARE = 0.7
+LEAST_TRAINING_SHARE = 0.5  # of max_time, however long imports and earlier steps took
 AVERAGED_SHARE, MOST_AVERAGED_STEPS = 0.04, 50
 
 
@@ -22,6 +23,13 @@ class Schedule:
     patience: int | None
     started: float  # on the clock of time.monotonic
     reserve: float = 0  # seconds that the last epoch will need after its steps
+
+    def begin(self) -> None:
+        """Restart the clock at the first step, with what preparing has left of the budget."""
+        if self.max_time:
+            left = self.max_time - self.elapsed()
+            self.max_time = max(left, LEAST_TRAINING_SHARE * self.max_time)
+        self.started = time.monotonic()
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started
@@ -43,8 +51,12 @@ class Schedule:
         return max(min(rise, 1, (1 - self.spent(step)) / DECAY_SHARE), 0)
 
     def is_over(self, step: int) -> bool:
-        """Tell whether to stop before ``step``. Even a budget spent on reading allows one."""
+        """Tell whether to stop before ``step``. Any budget allows one."""
         return step > 0 and self.spent(step) >= 1
+
+    def ran_out_in_warm_up(self, step: int) -> bool:
+        """Tell whether time ended a fit before its rate could reach the peak."""
+        return step < WARM_UP_STEPS and self.is_over(step) and self._steps_spent(step) < 1
 
     def has_stalled(self, history: Any) -> bool:
         """Tell whether ``patience`` epochs have passed since the best one."""

@@ -3,6 +3,7 @@
 import copy
 import math
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from sklearn.exceptions import ConvergenceWarning
 from skorch import NeuralNet
 from skorch.callbacks import Callback, EarlyStopping, PrintLog
 from skorch.history import History
@@ -27,8 +29,8 @@ _TRAINING, _VALIDATION, _TORCH = range(3)  # independent streams of random numbe
 class Batches(Protocol):
     """A source of batches, in two halves so that the first can run ahead of the device."""
 
-    def draw(self, rng: np.random.Generator) -> Any:
-        """Pick a batch, using only ``rng`` for chance. Runs in a background thread."""
+    def draw(self, rng: np.random.Generator, number: int) -> Any:
+        """Pick batch ``number``, using only ``rng`` for chance. Runs in a background thread."""
 
     def finish(self, draw: Any, device: Device) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the inputs and targets of a ``draw``, on the device."""
@@ -62,16 +64,25 @@ def train(
             optimizer__param_groups=getattr(module, "parameter_groups", ()),
             lr=learning_rate,
             max_epochs=sys.maxsize,
+            batch_size=1,  # what callbacks count as a data set's items are whole batches
             device=device.torch,
             # Callbacks keep state on themselves, and fit must not change a parameter.
-            callbacks=[*copy.deepcopy(callbacks), run],
+            callbacks=[*map(_own_copy, callbacks), run],
             verbose=verbose,
             callbacks__print_log=PrintLog(keys_ignored=["steps"]) if verbose else None,
         )
         net.run = run
         with torch.enable_grad():
             net.initialize().train_to_the_end()
+    if schedule.ran_out_in_warm_up(run.step):
+        message = f"Time ran out after {run.step} step(s), too few to learn. Raise max_time."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return _plain(net.history)
+
+
+def _own_copy(callback: Any) -> Any:
+    """Copy a callback, or a named one, but share its writers and open files."""
+    return tuple(map(copy.copy, callback)) if isinstance(callback, tuple) else copy.copy(callback)
 
 
 class _OverError(Exception):
@@ -97,10 +108,13 @@ class _Net(NeuralNet):
         self.notify("on_train_end", X=None, y=None)
 
     def get_split_datasets(self, X: Any, y: Any = None) -> tuple[Any, Any]:
-        return self.run.batches, self.run.validation
+        run = self.run
+        training = _EachEpoch(run.training_batches, run.schedule.steps_per_epoch)
+        validation = _EachEpoch(run.validation_batches, run.n_validation_batches)
+        return training, validation if run.validation else None
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
-        return _EachEpoch(self.run.training_batches if training else self.run.validation_batches)
+        return dataset
 
     def on_epoch_begin(self, net: Any, **arguments: Any) -> None:
         if self.run.schedule.is_over(self.run.step) or self.run.schedule.has_stalled(self.history):
@@ -114,8 +128,11 @@ class _Net(NeuralNet):
 
 
 class _EachEpoch:
-    def __init__(self, start: Callable[[], Iterator[Any]]) -> None:
-        self.start = start
+    def __init__(self, start: Callable[[], Iterator[Any]], length: int) -> None:
+        self.start, self.length = start, length
+
+    def __len__(self) -> int:
+        return self.length
 
     def __iter__(self) -> Iterator[Any]:
         return self.start()
@@ -137,13 +154,14 @@ class _Run(Callback):
         self.batches, self.validation, self.schedule = batches, validation, schedule
         self.device, self.seed, self.checkpoint, self.advance = device, seed, checkpoint, advance
         self.step = self.percent = 0
+        self.n_validation_batches = math.ceil(VALIDATION_SHARE * schedule.steps_per_epoch)
         self.best: Any = None
 
     def _stream(self, source: Any, stream: int, numbers: range) -> Iterator[Any]:
         """Each batch depends only on its number, so a resumed fit sees the same ones."""
 
         def draw(number: int) -> Any:
-            return source.draw(np.random.default_rng([self.seed, stream, number]))
+            return source.draw(np.random.default_rng([self.seed, stream, number]), number)
 
         with ThreadPoolExecutor(1) as background:
             coming = background.submit(draw, numbers.start)
@@ -165,12 +183,12 @@ class _Run(Callback):
         self.steps_ended = self.schedule.elapsed()
 
     def validation_batches(self) -> Iterator[Any]:
-        n_batches = math.ceil(VALIDATION_SHARE * self.schedule.steps_per_epoch)
-        return self._stream(self.validation, _VALIDATION, range(n_batches))
+        return self._stream(self.validation, _VALIDATION, range(self.n_validation_batches))
 
     def on_train_begin(self, net: Any, **_: Any) -> None:
         self.frozen = [layer for layer in net.module_.modules() if _is_frozen(layer)]
         self.norms = [layer for layer in net.module_.modules() if hasattr(layer, "running_mean")]
+        self.schedule.begin()
         if self.checkpoint and (state := self.checkpoint.load()):
             net.module_.load_state_dict(state["module"])
             net.optimizer_.load_state_dict(state["optimizer"])

@@ -1,6 +1,7 @@
 """Build modules, and move their state to and from plain arrays."""
 
 import inspect
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from .devices import Device, seeded
 from .layers import Scores, Unit
 
 Weights = dict[str, np.ndarray]
-_latest: list[tuple[Weights, Any, Any]] = []  # the weights, device and module last restored
+_restored: dict[tuple[int, Any], Any] = {}
 
 
 def build_module(
@@ -43,19 +44,21 @@ def _load(module: Any, weights: Weights) -> None:
 def restore(build: Callable[[], Any], weights: Weights, device: Device) -> Any:
     """Return a module ready to predict.
 
-    Building one can take longer than a small image does, so the latest is kept. It lives here
-    because on the estimator it would be saved with it.
+    Building one can take longer than a small image does, so it is kept as long as its weights
+    are. It lives here because on the estimator it would be saved with it.
     """
-    for kept_weights, kept_device, module in _latest:
-        if kept_weights is weights and kept_device == device.torch:
-            return module
+    owner = next(iter(weights.values()))  # a dict takes no weak reference
+    key = id(owner), device.torch
+    if key in _restored:
+        return _restored[key]
     with seeded(0, device):  # building draws initial weights from the caller's generator
         module = build()
     _load(module, weights)
     for unit in list(module.eval().modules()):
         if isinstance(unit, Unit):
             unit.fold()
-    _latest[:] = [(weights, device.torch, device.place(module))]
+    _restored[key] = device.place(module)
+    weakref.finalize(owner, _restored.pop, key, None)
     return module
 
 
@@ -75,9 +78,10 @@ def transfer(
     """
     _, old_rows, rows = np.intersect1d(old_classes, classes, return_indices=True)
     state, wider_state = weights_of(module), wider.state_dict()
+    are_new = not np.array_equal(old_classes, classes)
     unfit = set(state) ^ set(weights)
     for name in set(state) - unfit:
-        by_class = np.not_equal(state[name].shape, wider_state[name].shape)
+        by_class = np.not_equal(state[name].shape, wider_state[name].shape) & are_new
         if weights[name].shape != tuple(np.where(by_class, len(old_classes), state[name].shape)):
             unfit.add(name)
             continue
