@@ -1,0 +1,11 @@
+from ._component_filter import ComponentFilter as ComponentFilter
+from ._components import ConnectedComponents as ConnectedComponents
+from ._distance_map import DistanceMap as DistanceMap
+from ._measure import measure_objects as measure_objects
+from ._morphology import Morphology as Morphology
+from ._object_classifier import ObjectClassifier as ObjectClassifier
+from ._region_graph import RegionGraph as RegionGraph
+from ._scenario_segmenter import ScenarioSegmenter as ScenarioSegmenter
+from ._skeletonizer import Skeletonizer as Skeletonizer
+from ._skeletonizer import measure_skeleton as measure_skeleton
+from ._watershed import Watershed as Watershed
