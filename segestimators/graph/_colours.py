@@ -30,7 +30,7 @@ def colour_contrast(colours: NDArray, sample: BaseMap, *, denoising_steps: int) 
     """Weigh the edges along the axes by their squared step in decorrelated, denoised colour."""
     colours = _decorrelate(colours, sample.mask)
     if denoising_steps:
-        _diffuse(colours, sample, denoising_steps)
+        diffuse(colours, sample, denoising_steps)
     return _squared_steps(colours, sample.mask)
 
 
@@ -49,7 +49,7 @@ def _decorrelate(colours: NDArray, mask: NDArray | None) -> NDArray[np.float32]:
     return np.einsum("ij,i...->j...", whitener, colours)
 
 
-def _diffuse(colours: NDArray, sample: BaseMap, n_sweeps: int) -> None:
+def diffuse(colours: NDArray, sample: BaseMap, n_sweeps: int) -> None:
     """Blur in place, like a Gaussian where there is only noise, but not across clear edges."""
     edges = _squared_steps(colours, sample.mask)
     for _, weights in edges:

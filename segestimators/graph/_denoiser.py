@@ -19,7 +19,7 @@ from ._restoration import Penalty, restore, step_cost
 from ._seeds import fill_from_nearest
 from ._solvers import get_solver
 
-DEFAULT_SMOOTHNESS = {"potts": 1.0, "linear": 0.8, "quadratic": 0.5}
+DEFAULT_SMOOTHNESS = {"potts": 1.0, "linear": 0.5, "quadratic": 0.25}
 LEVELS_PER_DEVIATION = 4
 MAX_LEVELS = 2**16
 # The noise assumed where none can be measured, as a share of the range: less than 8-bit rounding.
@@ -37,7 +37,7 @@ class MRFDenoiser(BaseImageTransformer):
     Parameters
     ----------
     smoothness : float, default=None
-        The weight of the penalty. None takes 0.8 for "linear", 0.5 for "quadratic" and 1 for
+        The weight of the penalty. None takes 0.5 for "linear", 0.25 for "quadratic" and 1 for
         "potts".
     penalty : {"linear", "quadratic", "potts"}, default="linear"
         ``V(d)`` is ``min(d, truncation)``, the square of that, or 1 for any ``d > 0``.

@@ -37,9 +37,9 @@ class FuzzyConnectedness(BaseSeededSegmenter):
     min_strength : float, default=0.0
         The strength that label 0 has everywhere. Above zero, objects need no background seeds,
         and end where their strength falls to this.
-    prior_weight : float, default=0.5
-        After a step that gives probabilities, each voxel is also a source of each class, with
-        this times its probability as strength. Seeds are then optional. At most 1.
+    prior_weight : float, default=3.0
+        After a step that gives probabilities, each voxel is also a source of each class. Its
+        strength is that probability, with the odds multiplied by this. Seeds are then optional.
     n_jobs : int, default=None
         How many images ``predict`` segments at a time.
 
@@ -67,7 +67,7 @@ class FuzzyConnectedness(BaseSeededSegmenter):
         *,
         denoising_steps: int = 6,
         min_strength: float = 0.0,
-        prior_weight: float = 0.5,
+        prior_weight: float = 3.0,
         n_jobs: int | None = None,
     ) -> None:
         self.beta = beta
@@ -80,7 +80,7 @@ class FuzzyConnectedness(BaseSeededSegmenter):
         check_number(self.beta, "beta", positive=True)
         check_scalar(self.denoising_steps, "denoising_steps", Integral, min_val=0)
         check_number(self.min_strength, "min_strength", highest=1)
-        check_number(self.prior_weight, "prior_weight", positive=True, highest=1)
+        check_number(self.prior_weight, "prior_weight", positive=True)
 
     def _segment(self, image: BaseMap) -> NDArray:
         paths = _Paths(self, image)
@@ -137,8 +137,9 @@ class _Paths:
         label = self.classes[code]
         strength = np.full(self.codes.size, self.model.min_strength * (label == 0), np.float32)
         if self.prior is not None and label in self.prior.classes:
-            believed = self.model.prior_weight * self.prior.probability(label).ravel()
-            np.maximum(strength, believed, out=strength)
+            chance = np.minimum(self.prior.probability(label).ravel(), 1)
+            odds = self.model.prior_weight * chance
+            np.maximum(strength, odds / (odds + (1 - chance)), out=strength)
         with np.errstate(divide="ignore", over="ignore"):
             barriers = np.maximum((1 / strength - 1) / self.model.beta, 1e-20)  # after any seed
         barriers[self.codes == code] = 0

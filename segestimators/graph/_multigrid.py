@@ -35,7 +35,7 @@ class Multigrid:
     def __init__(self, graph: Laplacian) -> None:
         self.levels: list[_Level] = []
         degrees = sum_degrees(graph)
-        while degrees.size > DIRECT_NODES:
+        while not self.levels or degrees.size > DIRECT_NODES:
             coarse, group_of = coarsen(graph, degrees)
             self.levels.append(_Level(graph, 1 / degrees, group_of, coarse.ground.size))
             graph, degrees = coarse, sum_degrees(coarse)
@@ -44,11 +44,9 @@ class Multigrid:
 
     def solve(self, source: Array, *, tol: float, max_iter: int) -> tuple[Array, float]:
         """Return the solution and an estimate of its largest error. Overwrites ``source``."""
-        if not self.levels:
-            return self._factors.solve(source), 0.0
         solution = np.zeros(source.size)
         for correction in itertools.islice(self._improve(0, solution, source), max_iter):
-            error = SAFETY * float(max(correction.max(), -correction.min()))
+            error = SAFETY * float(max(correction.max(initial=0), -correction.min(initial=0)))
             if error <= tol:
                 break
         return solution, error
@@ -106,7 +104,7 @@ def _prolong_and_smooth(
     product: Array,
 ) -> None:
     """Add the coarse solution, sweep backwards, and put the matrix times ``x`` in ``product``."""
-    low, high, weights, _ = graph
+    low, high, weights, ground = graph
     for p in range(x.size):
         x[p] += coarse[group_of[p]]
         product[p] = source[p]
@@ -117,8 +115,14 @@ def _prolong_and_smooth(
     for count in range(low.size):
         back = np.uint64(low.size - 1 - count)
         x[low[back]] += weights[back] * inverse[low[back]] * x[high[back]]
+    # Summing fluxes keeps the product exact where x is level. Degree times x would round off more
+    # than the weak edges carry, and the solve would converge to a wrong answer.
+    for p in range(x.size):
+        product[p] = ground[p] * x[p]
     for edge in range(low.size):
-        product[high[edge]] -= weights[edge] * x[low[edge]]
+        flux = weights[edge] * (x[low[edge]] - x[high[edge]])
+        product[low[edge]] += flux
+        product[high[edge]] -= flux
 
 
 @kernel(fastmath={"contract", "reassoc"})

@@ -33,7 +33,7 @@ class RandomWalker(BaseSeededSegmenter):
         How strongly edges stop the walk. Zero ignores the image.
     denoising_steps : int, default=6
         Sweeps of edge-preserving diffusion before ``Δ`` is measured. Zero takes the raw steps.
-    prior_weight : float, default=0.01
+    prior_weight : float, default=0.1
         After a step that gives probabilities, the weight with which the walk ends at each voxel
         and draws its label from them. Seeds are then optional. Priors are averaged over about
         ``1 / sqrt(prior_weight)`` voxels.
@@ -66,7 +66,7 @@ class RandomWalker(BaseSeededSegmenter):
         beta: float = 10.0,
         *,
         denoising_steps: int = 6,
-        prior_weight: float = 0.01,
+        prior_weight: float = 0.1,
         tol: float = 1e-3,
         max_iter: int = 200,
         n_jobs: int | None = None,

@@ -5,9 +5,8 @@ offered the same level. In a jump all are offered the same shift, and jumps alon
 minimum of a convex energy (Kolmogorov and Shioura, Discrete Optimization 6(4), 2009).
 """
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,8 @@ from ._solvers import Network
 
 # With more levels than this, an expansion offers each voxel the nearest of every PERIOD-th level.
 PERIOD = 256
+MANY_LEVELS = 32
+LONG_JUMPS = (8, 4, 2)
 # Unless the energy is convex, a round of moves that gains less than this share of it is the last.
 LEAST_GAIN = 1e-3
 
@@ -55,50 +56,62 @@ def restore(
     A voxel's data cost is half its squared error, and zero where ``observed`` is NaN.
     """
     problem = _Problem(observed.ravel(), levels, edges.weights, edges.offsets, penalty)
-    labels = start.astype(np.int32).ravel()
-    network, nodes = solver(labels.size, edges.offsets), np.empty(labels.size, uint32)
-    is_convex = penalty.cap == math.inf and np.allclose(np.diff(levels), np.diff(levels[:2]))
-    energy = _energy(problem, labels)
+    search = _Search(problem, start.astype(np.int32).ravel(), solver)
+    for shift in LONG_JUMPS:
+        if 8 * shift <= levels.size:
+            search.jump(shift, LEAST_GAIN)
+    if penalty.cap == math.inf and np.allclose(np.diff(levels), levels[1] - levels[0]):
+        search.jump(1, 0)
+    else:
+        search.jump(1, LEAST_GAIN)
+        search.expand()
+    return search.labels.reshape(edges.shape)
 
-    def descend(offers: Callable[[], Iterator[Array]]) -> None:
-        nonlocal energy
-        while True:
-            for offer in offers():
-                count = _build_move(
-                    problem, labels, offer, nodes, network.residual, network.terminal, network.tree
-                )
-                if count:
-                    network.cut(nodes[:count])
-                    np.copyto(labels, offer, where=network.tree == SOURCE)
-                    network.tree[:] = OUTSIDE
-            before, energy = energy, _energy(problem, labels)
-            if not before - energy > (1e-12 if is_convex else LEAST_GAIN) * before:
+
+class _Search:
+    """A labelling that moves improve."""
+
+    def __init__(self, problem: _Problem, labels: Array, solver: type[Network]) -> None:
+        self.problem, self.labels = problem, labels
+        self.network = solver(labels.size, problem.offsets)
+        self.nodes = np.empty(labels.size, uint32)
+        self.energy = _energy(problem, labels)
+
+    def jump(self, shift: int, least_gain: float) -> None:
+        """Shift voxels up while that gains enough, and then down."""
+        for signed in shift, -shift:
+            before = math.inf
+            while self.energy < before * (1 - least_gain):
+                before = self.energy
+                self._move((self.labels + signed).clip(0, self.problem.levels.size - 1))
+                self.energy = _energy(self.problem, self.labels)
+
+    def expand(self) -> None:
+        """Alternate rounds of expansions with short jumps, while that gains enough."""
+        n_levels = self.problem.levels.size
+        # Among many levels a round skips most, since the jumps reach those more cheaply.
+        firsts = (0, 2, 1, 3) if n_levels >= MANY_LEVELS else (0,)
+        for first in itertools.cycle(firsts):
+            before = self.energy
+            for level in range(first, min(n_levels, PERIOD), len(firsts)):
+                self._move(self._nearest_multiple(level))
+            self.jump(1, LEAST_GAIN)
+            if not self.energy < before * (1 - LEAST_GAIN):
                 return
 
-    def jump() -> None:
-        for power in reversed(range(min(levels.size // 8, 16).bit_length() or 1)):
-            descend(partial(_jumps, labels, levels.size, 2**power))
+    def _nearest_multiple(self, level: int) -> Array:
+        last = (self.problem.levels.size - 1 - level) // PERIOD
+        if last == 0:
+            return np.full_like(self.labels, level)
+        return level + PERIOD * ((self.labels - level + PERIOD // 2) // PERIOD).clip(0, last)
 
-    jump()
-    if not is_convex:
-        descend(partial(_expansions, labels, levels.size))
-        jump()
-    return labels.reshape(edges.shape)
-
-
-def _jumps(labels: Array, n_levels: int, shift: int) -> Iterator[Array]:
-    yield np.minimum(labels + shift, n_levels - 1)
-    yield np.maximum(labels - shift, 0)
-
-
-def _expansions(labels: Array, n_levels: int) -> Iterator[Array]:
-    # Reversing the bits tries levels from coarse to fine, so that voxels change less often.
-    for level in sorted(range(min(n_levels, PERIOD)), key=lambda level: f"{level:08b}"[::-1]):
-        if n_levels <= PERIOD:
-            yield np.full_like(labels, level)
-        else:
-            periods = (labels - level + PERIOD // 2) // PERIOD
-            yield level + PERIOD * periods.clip(0, (n_levels - 1 - level) // PERIOD)
+    def _move(self, offer: Array) -> None:
+        network, labels, nodes = self.network, self.labels, self.nodes
+        graph = network.residual, network.terminal, network.tree
+        if count := _build_move(self.problem, labels, offer, nodes, *graph):
+            network.cut(nodes[:count])
+            np.copyto(labels, offer, where=network.tree == SOURCE)
+            network.tree[:] = OUTSIDE
 
 
 @kernel

@@ -12,7 +12,7 @@ from .._runtime.threads import map_threads
 from ..core import NO_LABEL, BaseMap, ProbabilityMap, encode_labels
 from . import _moves
 from ._appearance import Appearance
-from ._colours import colour_contrast, standard_colours
+from ._colours import colour_contrast, diffuse, standard_colours
 from ._contrast import contrast_edges, divide_by_length, step_lengths
 from ._edges import neighbour_steps
 from ._minimize import minimize_on_edges
@@ -21,6 +21,7 @@ from ._paths import shortest_distances
 from ._seeds import BaseSeededSegmenter, encode_seeds, fill_from_nearest, warn_of_lone_label
 from ._solvers import get_solver
 
+SMOOTHNESS = {2: 15.0, 3: 4.0}
 # Strokes miss most of an object's colours, so no colour may speak against a label more than this.
 MAX_APPEARANCE_COST = 3.0
 FLAT_STEP = 0.05  # the geodesic length of a step over even colour, in root-mean-square steps
@@ -43,8 +44,9 @@ class SeededGraphCut(BaseSeededSegmenter):
 
     Parameters
     ----------
-    smoothness : float, default=25.0
-        The cost of a border between two neighbours of equal colour.
+    smoothness : float, default=None
+        The cost of a border between two neighbours of equal colour. None takes 15 in 2-D, and 4
+        in 3-D, where objects have far more surface for their size.
     locality : float, default=1.5
         The pull of nearby seeds. Zero leaves the choice to appearance alone.
     n_iter : int, default=3
@@ -86,7 +88,7 @@ class SeededGraphCut(BaseSeededSegmenter):
 
     def __init__(
         self,
-        smoothness: float = 25.0,
+        smoothness: float | None = None,
         *,
         locality: float = 1.5,
         n_iter: int = 3,
@@ -110,7 +112,9 @@ class SeededGraphCut(BaseSeededSegmenter):
         self.n_jobs = n_jobs
 
     def _check_parameters(self) -> None:
-        for name in "smoothness", "locality", "prior_weight":
+        if self.smoothness is not None:
+            check_number(self.smoothness, "smoothness")
+        for name in "locality", "prior_weight":
             check_number(getattr(self, name), name)
         for name in "n_iter", "n_components":
             check_scalar(getattr(self, name), name, Integral, min_val=1)
@@ -133,9 +137,11 @@ class SeededGraphCut(BaseSeededSegmenter):
         )
         colours = standard_colours(sample)
         placement, codes = self._placement(sample, colours, seeds, classes)
+        diffuse(colours, sample, 1)  # or a few seeds would teach their noise
         appearance = Appearance(colours)
         edges = contrast_edges(sample, sigma=self.sigma, diagonal=self.diagonal)
-        pairwise = self.smoothness * (1 - np.eye(classes.size))
+        smoothness = SMOOTHNESS[sample.ndim] if self.smoothness is None else self.smoothness
+        pairwise = smoothness * (1 - np.eye(classes.size))
         inside = True if sample.mask is None else sample.mask
 
         for _ in range(self.n_iter):
