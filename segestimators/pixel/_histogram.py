@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._runtime.arrays import read_only
+from .._runtime.jit import kernel
+
 N_BINS = 1024
 TAIL = 1e-3  # the share of voxels at each end that may be outliers
 SMALLEST_OBJECT = 6  # pairs of touching voxels; a 2 x 2 blemish has four
@@ -23,7 +26,7 @@ class Histogram(NamedTuple):
         """Count an image's values inside the mask, with stray extremes clipped."""
         inside = values.ravel() if mask is None else values[mask]
         if inside.dtype.kind == "u" and inside.itemsize <= 2:
-            counts = np.bincount(inside)
+            counts = (_count_bytes if inside.itemsize == 1 else np.bincount)(read_only(inside))
             levels = np.flatnonzero(counts)
             counts = counts[levels]
         else:
@@ -89,6 +92,22 @@ class Histogram(NamedTuple):
         for choice in reversed(choices):
             cuts.insert(0, choice[cuts[0]])
         return (self.highs[np.subtract(cuts, 1)] + self.lows[cuts]) / 2
+
+
+@kernel
+def _count_bytes(values: np.ndarray) -> np.ndarray:
+    """Count into four tables in turn, so that equal neighbours need not wait for each other."""
+    tables = np.zeros((4, 256), np.int64)
+    whole = len(values) // 4
+    for group in range(whole):
+        for table in range(4):
+            tables[table, values[4 * group + table]] += 1
+    for at in range(4 * whole, len(values)):
+        tables[0, values[at]] += 1
+    for table in range(1, 4):
+        for level in range(256):
+            tables[0, level] += tables[table, level]
+    return tables[0]
 
 
 def _first_best(merits: np.ndarray) -> np.ndarray:

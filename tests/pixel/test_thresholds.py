@@ -8,7 +8,9 @@ from skimage import filters
 
 from segestimators import Image, load_folder
 from segestimators.pixel import GlobalThreshold, LocalThreshold
-from segestimators.pixel.thresholds import _windows
+from segestimators.pixel._histogram import Histogram
+from segestimators.pixel.thresholds import _seeding, _windows
+from segestimators.pixel.thresholds._parts import Parts
 
 METHODS = ["seeded", "sauvola", "niblack"]
 ALL = [GlobalThreshold(), GlobalThreshold(n_classes=3), *map(LocalThreshold, METHODS)]
@@ -60,6 +62,19 @@ def test_given_thresholds_count_ties_as_darker():
         [2, 2, 1],
         [1, 0, 0],
     ]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2"])
+@pytest.mark.parametrize("threshold", [-1e30, -0.5, 0, 2.5, 300, 1e30])
+def test_integers_compare_exactly_with_any_threshold(dtype, threshold):
+    image = np.array([[0, 1, 2], [3, 4, 255]], dtype)
+    assert_array_equal(segment(GlobalThreshold(threshold), image), image / 1 > threshold)
+
+
+@pytest.mark.parametrize("size", [1, 6, 7, 400])
+def test_bytes_are_counted_like_other_values(size):
+    values = np.random.default_rng(size).integers(256, size=(1, size))
+    assert_array_equal(Histogram.of(values.astype(np.uint8)), Histogram.of(values))
 
 
 def test_scope_chooses_between_own_and_pooled_thresholds():
@@ -156,6 +171,33 @@ def test_finds_dark_and_bright_objects_in_uneven_light(method, settings):
 @pytest.mark.parametrize("shading", [0, 0.5])
 def test_a_blank_page_stays_blank(method, shading):
     assert segment(LocalThreshold(method), make_page(contrast=0, shading=shading)[0]).mean() < 1e-3
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+@pytest.mark.parametrize("shape", [(1, 1), (9, 1), (13, 17), (5, 1, 6), (6, 7, 2), (6, 7, 8)])
+def test_parts_match_scipy(shape, diagonal):
+    for seed, share in enumerate([0, 0.1, 0.3, 0.5, 1]):
+        region = np.random.default_rng(seed).random(shape) < share
+        expected, count = ndimage.label(region, np.ones((3,) * len(shape)) if diagonal else None)
+        parts, voxels = Parts(region, diagonal=diagonal), np.arange(0, region.size, 3)
+        assert parts.count == count
+        assert_array_equal(parts.paint(np.arange(count + 1)), expected)
+        assert_array_equal(parts.at(voxels), expected.flat[voxels])
+
+
+@pytest.mark.parametrize("weights", [(1, 1), (1, 0.5), (0.25, 1, 1)])
+def test_steps_span_each_voxel_and_its_neighbours(weights):
+    white, shape = _windows.WHITE, (5, 7, 40)[-len(weights) :]
+    levels = np.random.default_rng(0).integers(white, size=shape).astype(np.int16)
+    around = [
+        levels + weight * (ndimage.correlate1d(levels, side, axis, mode="nearest") - levels)
+        for axis, weight in enumerate(weights)
+        for side in ([1, 0, 0], [0, 1, 0], [0, 0, 1])
+    ]
+    lowest, highest = np.min(around, axis=0) / 1, np.max(around, axis=0) / 1
+    contrast, outline = _seeding._steps(levels, np.array(weights))
+    assert_allclose(outline, 0.3 * lowest + 0.7 * highest, atol=2)
+    assert_allclose(contrast, 510 * (highest - lowest) / (highest + white), atol=1.1)
 
 
 def test_the_window_follows_the_resolution():

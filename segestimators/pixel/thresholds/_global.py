@@ -1,5 +1,6 @@
 """One threshold, or a few, for a whole image."""
 
+import math
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, Literal
@@ -98,9 +99,12 @@ class GlobalThreshold(BaseSegmenter):
     def _segment(self, image: Image) -> np.ndarray:
         values = brightness(image, self.channel)
         thresholds = self._thresholds(values, image.mask).tolist()
+        if values.dtype.kind in "iu":  # a float would have every voxel converted
+            thresholds = [math.floor(threshold) for threshold in thresholds]
+        passes = np.greater if self.objects == "bright" else np.less_equal
         labels = np.zeros(image.shape, np.min_scalar_type(len(thresholds)))
         for threshold in thresholds:
-            labels += values > threshold if self.objects == "bright" else values <= threshold
+            labels += passes(values, threshold).view(np.uint8)
         return labels
 
 

@@ -1,12 +1,12 @@
 """Keep the objects that have sharp edges, and move their outlines onto those edges."""
 
-from collections.abc import Iterator, Sequence
-
 import numpy as np
-from scipy import ndimage
 
 from ..._kernels.smoothing import gaussian
+from ..._runtime.arrays import read_only
+from ..._runtime.jit import kernel
 from .._histogram import Histogram
+from ._parts import Parts
 from ._windows import SKIPPED, WHITE, darker_than_window
 
 BLUR = 1 / 8  # of the objects' thickness
@@ -37,57 +37,88 @@ def follow_edges(
     radii = np.rint(EDGE_WINDOW / 2 * thickness.clip(min=2 * thickness / thickness.max()))
     counted = (outline - SKIPPED) * edges + SKIPPED
     objects = candidates & darker_than_window(levels, radii.astype(int), counted=counted)
-    inside = np.True_ if mask is None else mask
+    inside = np.ones_like(objects) if mask is None else mask  # `& True` is far slower
     objects &= inside
 
-    parts, rim, sharp = _parts(objects, ~objects & inside, edges, diagonal=True)
-    objects[objects] = (sharp >= LEAST_SHARP)[parts[objects]] | (not rim.any())
+    parts, rim, _, sharp = _outlines(objects, ~objects & inside, edges, diagonal=True)
+    if len(rim):
+        objects = parts.paint(sharp >= LEAST_SHARP)
 
     # An object wider than the window comes out hollow. Such a hole is dark, and has no edges.
-    parts, rim, sharp = _parts(~objects & inside, objects, edges, diagonal=False)
-    darkness = outline[edges].mean() - levels[rim]
-    is_hollow = (sharp < MOST_SHARP) & (np.bincount(parts[rim], darkness, len(sharp)) > 0)
-    return objects | is_hollow.take(parts) if is_hollow.any() else objects
+    parts, rim, owners, sharp = _outlines(~objects & inside, objects, edges, diagonal=False)
+    darkness = outline.take(np.flatnonzero(edges)).mean() - levels.take(rim)
+    is_hollow = (sharp < MOST_SHARP) & (np.bincount(owners, darkness, len(sharp)) > 0)
+    return objects | parts.paint(is_hollow)
 
 
-def _neighbours(axis: int) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]]:
-    """Yield the slices of voxels and of their neighbours, in both directions along an axis."""
-    before, after = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
-    yield before, after
-    yield after, before
+def _outlines(
+    region: np.ndarray, other: np.ndarray, edges: np.ndarray, *, diagonal: bool
+) -> tuple[Parts, np.ndarray, np.ndarray, np.ndarray]:
+    """Find a region's rim along ``other``.
 
-
-def _steps(levels: np.ndarray, weights: Sequence[float] | np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return the relative range of each voxel and its face neighbours, and a level within it."""
-    highest, lowest = levels.copy(), levels.copy()
-    for axis, weight in enumerate(weights):
-        for here, there in _neighbours(axis):
-            other = levels[there]
-            if weight < 0.99:  # a step to a distant slice is a gentler slope
-                other = levels[here] + ((other - levels[here]) * np.float32(weight)).astype("i2")
-            np.maximum(highest[here], other, out=highest[here])
-            np.minimum(lowest[here], other, out=lowest[here])
-    steps = (highest - lowest).astype(np.float32)
-    outline = lowest + (steps * np.float32(0.5 + OUTWARD)).astype(np.int16)
-    # Shadows dim the steps too. Making up for that in full would favour noise in the dark.
-    steps /= highest + np.float32(WHITE)
-    return (steps * np.float32(2 * 255)).astype(np.uint8), outline
+    Return its parts, the rim's flat indices, the part of each, and each part's share of edges.
+    """
+    parts, rim = Parts(region, diagonal=diagonal), np.flatnonzero(region & _touching(other))
+    owners = parts.at(rim)
+    sizes = np.bincount(owners, minlength=parts.count + 1)
+    return parts, rim, owners, np.bincount(owners, edges.take(rim), len(sizes)) / sizes.clip(1)
 
 
 def _touching(region: np.ndarray) -> np.ndarray:
     """Return the voxels that share a face with the region."""
     touching = np.zeros_like(region)
     for axis in range(region.ndim):
-        for here, there in _neighbours(axis):
-            touching[here] |= region[there]
+        source, target = region.swapaxes(0, axis), touching.swapaxes(0, axis)
+        target[:-1] |= source[1:]
+        target[1:] |= source[:-1]
     return touching
 
 
-def _parts(
-    region: np.ndarray, other: np.ndarray, edges: np.ndarray, *, diagonal: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return a region's components, its rim along ``other``, and each rim's share of edges."""
-    parts, n_parts = ndimage.label(region, np.ones((3,) * region.ndim) if diagonal else None)
-    rim = region & _touching(other)
-    sizes = np.bincount(parts[rim], minlength=n_parts + 1)
-    return parts, rim, np.bincount(parts[rim & edges], minlength=n_parts + 1) / sizes.clip(1)
+def _steps(levels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the relative range of each voxel and its face neighbours, and a level within it.
+
+    ``weights`` scale the differences along each axis: a step to a distant slice is a gentler slope.
+    """
+    volume = read_only(np.ascontiguousarray(levels).reshape(-1, *levels.shape[-2:]))
+    slopes = np.ones(3, np.float32)
+    slopes[-levels.ndim :] = np.where(weights < 0.99, weights, 1)
+    contrast, outline = np.empty(volume.shape, np.uint8), np.empty(volume.shape, np.int16)
+    _measure_steps(volume, slopes, contrast, outline)
+    return contrast.reshape(levels.shape), outline.reshape(levels.shape)
+
+
+@kernel
+def _measure_steps(
+    levels: np.ndarray, slopes: np.ndarray, contrast: np.ndarray, outline: np.ndarray
+) -> None:
+    depth, height, width = levels.shape
+    highest, lowest = np.empty(width, np.int16), np.empty(width, np.int16)
+    for z in range(depth):
+        for y in range(height):
+            row = levels[z, y]
+            for x in range(width):
+                highest[x] = lowest[x] = row[x]
+            if depth > 1:
+                _widen(row, levels[max(z - 1, 0), y], slopes[0], highest, lowest)
+                _widen(row, levels[min(z + 1, depth - 1), y], slopes[0], highest, lowest)
+            _widen(row, levels[z, max(y - 1, 0)], slopes[1], highest, lowest)
+            _widen(row, levels[z, min(y + 1, height - 1)], slopes[1], highest, lowest)
+            _widen(row[1:], row[:-1], slopes[2], highest[1:], lowest[1:])
+            _widen(row[:-1], row[1:], slopes[2], highest, lowest)
+            for x in range(width):
+                step = np.float32(highest[x]) - np.float32(lowest[x])
+                outline[z, y, x] = lowest[x] + np.int32(step * np.float32(0.5 + OUTWARD))
+                # Shadows dim the steps too. Making up for that in full would favour dark noise.
+                step /= np.float32(highest[x]) + np.float32(WHITE)
+                contrast[z, y, x] = np.int32(step * np.float32(2 * 255))
+
+
+@kernel
+def _widen(
+    here: np.ndarray, there: np.ndarray, slope: float, highest: np.ndarray, lowest: np.ndarray
+) -> None:
+    for x in range(len(here)):
+        other = there[x]
+        if slope < 1:
+            other = np.int16(here[x] + np.int32(np.float32(other - here[x]) * slope))
+        highest[x], lowest[x] = max(highest[x], other), min(lowest[x], other)
