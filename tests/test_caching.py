@@ -1,5 +1,6 @@
 import os
 import shutil
+from functools import partial
 from types import SimpleNamespace
 
 import joblib
@@ -16,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from segestimators import (
     SVC,
     AtlasRegistrar,
+    BiasFieldCorrector,
     FeatureExtractor,
     FeatureMap,
     GraphCutRefiner,
@@ -27,7 +29,10 @@ from segestimators import (
     hookimpl,
     make_phantoms,
 )
+from segestimators._caching import _code
 from segestimators._caching._digest import digest
+from segestimators.atlas import RegistrationError
+from segestimators.atlas.registration import _ants
 from segestimators.core import _probability_map
 from segestimators.registry import temporary_plugin
 
@@ -159,11 +164,62 @@ def test_a_map_of_your_own_counts_by_its_values(tmp_path):
     like, file = Image(X[0]), tmp_path / "features.npy"
     lazy = FeatureMap.lazy(lambda: FeatureMap(np.load(file), like=like), like=like)
     by_rows = FeatureMap(lambda rows: np.load(file)[rows], ["only"], like=like)
+    by_path = FeatureMap.lazy(
+        partial(lambda f, x: FeatureMap(np.load(f), like=x), file, like), like=like
+    )
     keys = set()
     for image in (X[0], X[1], X[0]):
         np.save(file, image[..., None])
-        keys |= {digest(lazy), digest(by_rows)}
-    assert len(keys) == 4
+        keys |= {digest(lazy), digest(by_rows), (digest(by_path), "path")}
+    assert len(keys) == 6
+
+
+def test_class_constants_and_numbers_called_memory_are_in_the_key():
+    def key(power, memory):
+        notebook = {"__name__": "notebook", "Base": RidgeClassifier}
+        exec(f"class Mine(Base): POWER = {power}", notebook)
+        step = notebook["Mine"]()
+        step.memory = memory
+        return digest(step)
+
+    assert key(2, None) == key(2, "folder") != key(3, None)
+    assert key(2, 5) != key(2, 10)
+
+
+def test_another_commit_of_the_same_version_has_other_keys(tmp_path, monkeypatch):
+    monkeypatch.setattr(_code, "_release", _code._release.__wrapped__)
+    keys = set()
+    for source in ("SIGMA = 1", "SIGMA = 2", "SIGMA = 1"):
+        (tmp_path / "method.py").write_text(source)
+        monkeypatch.setattr(_code, "_OWN_SOURCE", _code._digest_source(tmp_path))
+        keys.add(digest(SVC()))
+    assert len(keys) == 2
+
+
+def test_a_bias_field_is_estimated_once_for_all_folds(tmp_path, count):
+    images = [Image(np.abs(x), spacing=1 + index) for index, x in enumerate(X[:2])]
+    corrector = BiasFieldCorrector(n_levels=1, max_iter=3)
+    expected = corrector.fit_transform(images)[0].compute()
+    runs = count(BiasFieldCorrector, "_transform")
+    for training in images:
+        found = corrector.set_params(memory=tmp_path).fit([training]).transform(images[:1])[0]
+        assert_array_equal(found, expected)
+    assert len(runs) == 1
+    assert not np.array_equal(corrector.set_params(n_levels=2).transform(images)[0], expected)
+
+
+def test_a_killed_ants_process_is_not_remembered_as_a_failed_pair(tmp_path, monkeypatch):
+    def submit(*arguments):
+        raise _ants.BrokenProcessPool
+
+    monkeypatch.setattr(_ants, "_this_thread", SimpleNamespace())
+    monkeypatch.setattr(
+        _ants, "ProcessPoolExecutor", lambda *_, **__: SimpleNamespace(submit=submit)
+    )
+    registrar = AtlasRegistrar("ants", memory=tmp_path).fit(X[:1], y[:1])
+    with pytest.raises(RegistrationError, match="ANTs process died"):
+        registrar.transform(X[1:2])[0].compute()
+    assert not list(tmp_path.rglob("output.pkl"))
 
 
 @pytest.mark.parametrize("by_name", [False, True])

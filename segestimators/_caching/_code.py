@@ -1,10 +1,12 @@
 """Identify classes and functions, so that editing one does not bring back its old results."""
 
 import dis
+import hashlib
 import sys
 from collections.abc import Iterator
-from functools import cache
-from importlib.metadata import version
+from functools import cache, partial
+from numbers import Number
+from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -12,7 +14,15 @@ import numpy as np
 
 from ..registry import catalogue
 
-_CONSTANTS = (bool, int, float, str, bytes, tuple, frozenset, np.ndarray, FunctionType, type)
+_CONSTANTS = (Number, str, bytes, tuple, frozenset, np.ndarray, FunctionType, partial, type)
+
+
+def _digest_source(folder: Path) -> str:
+    sources = sorted(folder.rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+
+
+_OWN_SOURCE = _digest_source(Path(__file__).parents[1])  # now, before any upgrade under our feet
 
 
 def describe_code(code: Any, *, whole_closure: bool = False) -> list[Any]:
@@ -28,8 +38,8 @@ def describe_code(code: Any, *, whole_closure: bool = False) -> list[Any]:
     if (release := _release(name[0].partition(".")[0])) and "<" not in name[1]:
         return [*name, release]
     if isinstance(code, type):
-        methods = {key: _function_of(member) for key, member in vars(code).items()}
-        return [*name, code.__bases__, {key: describe_code(f) for key, f in methods.items() if f}]
+        members = [_describe_member(*member) for member in vars(code).items()]
+        return [*name, code.__bases__, [member for member in members if member]]
 
     instructions = list(_instructions(code.__code__))
     read = {step.argval for step in instructions if step.opname == "LOAD_GLOBAL"}
@@ -60,18 +70,22 @@ def describe_name(name: str) -> list[Any]:
 @cache
 def _release(package: str) -> str | None:
     """Return the version of a package that changes only by being upgraded."""
-    if package == "segestimators":
-        return version(package)
+    if package == "segestimators":  # installs from different commits share a version number
+        return _OWN_SOURCE
     if package in sys.stdlib_module_names:
         return "standard library"
     module = sys.modules.get(package)
-    is_installed = "-packages" in (getattr(module, "__file__", None) or "")
+    folders = Path(getattr(module, "__file__", None) or "").parts
+    is_installed = "site-packages" in folders or "dist-packages" in folders
     return getattr(module, "__version__", None) if is_installed else None
 
 
-def _function_of(member: Any) -> FunctionType | None:
+def _describe_member(name: str, member: Any) -> tuple[str, Any] | None:
+    """Describe a method or a constant of a class."""
     function = getattr(member, "__func__", getattr(member, "fget", member))
-    return function if isinstance(function, FunctionType) else None
+    if isinstance(function, FunctionType):
+        return name, describe_code(function)
+    return (name, member) if isinstance(member, _CONSTANTS) and not name.startswith("__") else None
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -9,6 +9,7 @@ import hashlib
 import weakref
 from collections.abc import Iterator
 from functools import partial
+from numbers import Number
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -18,7 +19,6 @@ from sklearn.base import BaseEstimator
 from ..core import BaseImageEstimator, BaseMap, Image
 from ._code import describe_code, describe_name
 
-_WITHOUT_EFFECT = ("memory", "n_jobs", "verbose")
 _NAMING_CODE = ("features", "backend", "method")  # parameters whose strings come from plugins
 _snapshots: dict[int, bytes] = {}
 
@@ -78,15 +78,15 @@ def _parts(value: Any) -> Any:
     if isinstance(value, BaseMap):
         return _map_parts(value)
     if isinstance(value, BaseEstimator):
-        # While a pipeline fits, scikit-learn hangs a unique callback context on each step.
-        state = {key: part for key, part in vars(value).items() if not _is_callback(key)}
+        unused = getattr(type(value), "_not_deciding_results", ())
+        state = {key: part for key, part in vars(value).items() if key not in unused}
         return [type(value), _settings(state), _named_code(value)]
     if isinstance(value, partial):
         return [value.func, value.args, _settings(value.keywords)]
     if isinstance(value, FunctionType | type):
         return describe_code(value, whole_closure=True)
     if isinstance(value, CodeType):
-        return [value.co_code, value.co_consts, value.co_names]
+        return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
     if isinstance(value, ModuleType):
         return [value.__name__]
     reduce = copyreg.dispatch_table.get(type(value))
@@ -96,12 +96,15 @@ def _parts(value: Any) -> Any:
     return [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
 
-def _is_callback(attribute: str) -> bool:
-    return attribute.startswith("_") and "callback" in attribute
-
-
 def _settings(named: dict[str, Any]) -> list[tuple[str, Any]]:
-    return sorted(item for item in named.items() if item[0] not in _WITHOUT_EFFECT)
+    return sorted(item for item in named.items() if _has_effect(*item))
+
+
+def _has_effect(name: str, value: Any) -> bool:
+    if name == "memory":
+        return isinstance(value, Number)  # some other kind of memory, such as an optimiser's
+    # While a pipeline fits, scikit-learn hangs a unique callback context on each step.
+    return name not in ("n_jobs", "verbose") and not (name.startswith("_") and "callback" in name)
 
 
 def _named_code(step: Any) -> list[Any]:
@@ -125,6 +128,8 @@ def _map_parts(sample: Any) -> list[Any]:
 
 
 def _is_derived(recipe: Any) -> bool:
-    """Tell a recipe that works on other maps from one that reads a file."""
-    inputs = recipe.args if isinstance(recipe, partial) else [getattr(recipe, "__self__", None)]
-    return any(isinstance(value, BaseMap) for value in inputs)
+    """Tell our recipes that work on other maps from those that may read a file."""
+    function = getattr(recipe, "func", recipe)
+    inputs = getattr(recipe, "args", [getattr(recipe, "__self__", None)])
+    is_ours = str(getattr(function, "__module__", "")).startswith("segestimators.")
+    return is_ours and any(isinstance(value, BaseMap) for value in inputs)

@@ -17,27 +17,18 @@ def is_seeded(step: Any) -> bool:
     return isinstance(getattr(step, "random_state", 0), Integral)
 
 
-class CachedStepMixin(BaseImageEstimator):
-    """Stores a step's result for each image, and its fit if it learns from labels.
+class CachedResultsMixin(BaseImageEstimator):
+    """Stores a step's result for each image. A recalled result runs none of the earlier steps.
 
-    The step needs a ``memory`` parameter, and names that end in ``_`` for all its fitted state.
-    A recalled result runs none of the earlier steps.
+    The step needs a ``memory`` parameter. The key covers all its other attributes, except those
+    that its class lists in ``_not_deciding_results``.
     """
 
     memory: Any
 
     def _fit_through(self, method: str, X: Any, y: Any) -> Any:
-        is_cached = open_memory(self.memory) is not None and self.requires_y and is_seeded(self)
-        return super()._fit_through(
-            "_recall_fit" if is_cached and method == "_fit" else method, X, y
-        )
-
-    def _recall_fit(self, images: Any, labels: Any) -> None:
-        def fit() -> dict[str, Any]:
-            self._fit(images, labels)
-            return {name: value for name, value in vars(self).items() if name.endswith("_")}
-
-        self.__dict__.update(recall(self.memory, (clone(self), images.items, labels.items), fit))
+        open_memory(self.memory)  # a bad value fails now, and not at the first prediction
+        return super()._fit_through(method, X, y)
 
     def _defer(self, samples: Sequence[BaseMap], method: str, kind: type[BaseMap]) -> np.ndarray:
         results = super()._defer(samples, method, kind)
@@ -47,6 +38,21 @@ class CachedStepMixin(BaseImageEstimator):
             kind.lazy(partial(_recall_map, result, memory=self.memory), like=result)
             for result in results
         )
+
+
+class CachedStepMixin(CachedResultsMixin):
+    """Stores the fit too. All the step's fitted state needs names that end in ``_``."""
+
+    def _fit_through(self, method: str, X: Any, y: Any) -> Any:
+        is_cached = self.memory is not None and method == "_fit" and is_seeded(self)
+        return super()._fit_through("_recall_fit" if is_cached else method, X, y)
+
+    def _recall_fit(self, images: Any, labels: Any) -> None:
+        def fit() -> dict[str, Any]:
+            self._fit(images, labels)
+            return {name: value for name, value in vars(self).items() if name.endswith("_")}
+
+        self.__dict__.update(recall(self.memory, (clone(self), images.items, labels.items), fit))
 
 
 class _Streamed(Exception):

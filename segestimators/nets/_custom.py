@@ -67,6 +67,10 @@ class NetSegmenter(BaseNetSegmenter):
     checkpoint_dir : path, optional
         Save there after each epoch. A fit with the same data and settings resumes from it.
     callbacks : list of skorch callbacks, optional
+    memory : str, path or joblib.Memory, optional
+        Caches the training and each image's result, for searches over later steps. With
+        ``max_time``, later fits get the first one's weights. A net with ``callbacks``, or whose
+        ``random_state`` is no integer, always trains.
     verbose : bool, default=False
         Print the history as it grows.
     random_state : int, RandomState or None, default=0

@@ -15,6 +15,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from .._caching import CachedResultsMixin, is_seeded, recall
 from ..core import (
     NO_LABEL,
     BaseSegmenter,
@@ -68,7 +69,7 @@ _TRAINING_SETTINGS = (
 
 # A dataclass writes the explicit __init__ that scikit-learn needs, with inherited parameters.
 @dataclass(kw_only=True, repr=False, eq=False)
-class BaseNetSegmenter(BaseSegmenter):
+class BaseNetSegmenter(CachedResultsMixin, BaseSegmenter):
     """Base class of nets that label patches. ``NetSegmenter`` documents the parameters.
 
     A subclass defines ``_module_class()``, and ``_module_params()`` if the module has any.
@@ -98,11 +99,13 @@ class BaseNetSegmenter(BaseSegmenter):
     mixed_precision: Literal["auto"] | bool = "auto"
     checkpoint_dir: str | os.PathLike[str] | None = None
     callbacks: Sequence[Any] | None = None
+    memory: Any = None
     verbose: bool = False
     random_state: Any = 0
 
     input_kinds = (Image, FeatureMap, ProbabilityMap)
     requires_y = True
+    _not_deciding_results = ("callbacks", "history_")  # for caches, which see the weights
 
     @classmethod
     def conformance_example(cls) -> Self:
@@ -132,30 +135,39 @@ class BaseNetSegmenter(BaseSegmenter):
             layer.seeded(seed, device) as waited,
         ):
             module = self._initial_module(earlier, training.sampler.sizes.sum(axis=0))
-            checkpoint = None
-            if self.checkpoint_dir is not None:
-                key = self._checkpoint_key(cases, seed, module)
-                checkpoint = layer.Checkpoint(self.checkpoint_dir, key)
-            self.history_ = layer.train(
-                module,
-                layer.DiceCrossEntropy(self.classes_ != 0),
-                training,
-                validation=validation,
-                schedule=layer.Schedule(
-                    steps_per_epoch=self.steps_per_epoch,
-                    max_epochs=self.max_epochs or (None if self.max_time else DEFAULT_EPOCHS),
-                    max_time=self.max_time,
-                    patience=self.patience,
-                    started=started + waited,
-                ),
-                learning_rate=self.learning_rate,
-                device=device,
-                seed=seed,
-                checkpoint=checkpoint,
-                callbacks=[layer.ValidationDice(), *(self.callbacks or [])],
-                verbose=self.verbose,
-            )
-            self.weights_ = layer.weights_of(module)
+
+            def train() -> tuple[Any, Any]:
+                checkpoint = None
+                if self.checkpoint_dir is not None:
+                    key = self._checkpoint_key(cases, seed, module)
+                    checkpoint = layer.Checkpoint(self.checkpoint_dir, key)
+                history = layer.train(
+                    module,
+                    layer.DiceCrossEntropy(self.classes_ != 0),
+                    training,
+                    validation=validation,
+                    schedule=layer.Schedule(
+                        steps_per_epoch=self.steps_per_epoch,
+                        max_epochs=self.max_epochs or (None if self.max_time else DEFAULT_EPOCHS),
+                        max_time=self.max_time,
+                        patience=self.patience,
+                        started=started + waited,
+                    ),
+                    learning_rate=self.learning_rate,
+                    device=device,
+                    seed=seed,
+                    checkpoint=checkpoint,
+                    callbacks=[layer.ValidationDice(), *(self.callbacks or [])],
+                    verbose=self.verbose,
+                )
+                return history, layer.weights_of(module)
+
+            # Callbacks are there for their side effects, which a recalled fit would skip.
+            if self.memory is None or self.callbacks or not is_seeded(self):
+                self.history_, self.weights_ = train()
+            else:
+                key = self._cache_key(cases, seed, module, device)
+                self.history_, self.weights_ = recall(self.memory, key, train)
 
     def _earlier_net(self) -> Any:
         """Return the fitted net to fine-tune, if any."""
@@ -256,13 +268,23 @@ class BaseNetSegmenter(BaseSegmenter):
     def _load_pretrained(self, module: Any) -> None:
         """Put any published weights into a new module."""
 
+    def _course(self, seed: int, module: Any) -> list[Any]:
+        """List the plain values that decide training, besides the cases and the initial weights."""
+        settings = [getattr(self, name) for name in _TRAINING_SETTINGS]
+        meanings = self.classes_.tolist(), self.channel_names_  # the cases hold only indices
+        return [settings, meanings, self.plan_, seed, torch_layer(self).describe_layers(module)]
+
     def _checkpoint_key(self, cases: dict[int, Case], seed: int, module: Any) -> str:
         """Digest all that decides the course of training, so that no other fit resumes it."""
-        settings = [getattr(self, name) for name in _TRAINING_SETTINGS]
         data = [joblib.hash(case) for case in cases.values()]
-        layers = torch_layer(self).describe_layers(module)
         start = joblib.hash((self.module_params_, torch_layer(self).weights_of(module)))
-        return joblib.hash(repr((settings, data, self.plan_, seed, layers, start)))
+        return joblib.hash(repr((self._course(seed, module), data, start)))
+
+    def _cache_key(self, cases: dict[int, Case], seed: int, module: Any, device: Any) -> Any:
+        """Also cover the code and the device, which may change when a checkpoint is resumed."""
+        start = self.module_params_, torch_layer(self).weights_of(module), self.checkpoint_dir
+        code = type(self), self._module_class(), [type(part) for part in module.modules()]
+        return self._course(seed, module), cases, start, code, device.kind, device.is_mixed
 
     def _probabilities(self, sample: Any) -> ProbabilityMap:
         check_parameters(self)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
+from .._caching import CachedResultsMixin
 from .._kernels.resampling import resample
 from ..core import BaseImageTransformer, Image
 
@@ -18,7 +19,7 @@ _MOST_NEGATIVE = 0.25  # of the positive voxels' sum; ringing and noise stay wel
 _itk_threads_lock = threading.Lock()
 
 
-class BiasFieldCorrector(BaseImageTransformer):
+class BiasFieldCorrector(CachedResultsMixin, BaseImageTransformer):
     """Divide each channel by its bias field, as estimated by N4 (Tustison et al., 2010).
 
     The field is fitted to the voxels inside the mask that are not dark background, and scaled to
@@ -32,6 +33,8 @@ class BiasFieldCorrector(BaseImageTransformer):
         at each next. More levels follow faster shading, and remove more true contrast.
     max_iter : int, default=50
         Iterations at each level, at most.
+    memory : str, path or joblib.Memory, optional
+        Caches each corrected image, so that a search corrects it once for all folds.
 
     Examples
     --------
@@ -41,9 +44,12 @@ class BiasFieldCorrector(BaseImageTransformer):
     True
     """
 
-    def __init__(self, *, n_levels: int = 4, max_iter: int = 50) -> None:
+    _not_deciding_results = ("layout_", "voxel_size_")  # these differ from fold to fold
+
+    def __init__(self, *, n_levels: int = 4, max_iter: int = 50, memory: Any = None) -> None:
         self.n_levels = n_levels
         self.max_iter = max_iter
+        self.memory = memory
 
     def _fit(self, images: Any, labels: Any) -> None:
         check_scalar(self.n_levels, "n_levels", Integral, min_val=1, max_val=7)

@@ -8,13 +8,13 @@ from typing import Any
 
 from sklearn.utils import check_scalar
 
-from ..._caching import CachedStepMixin
+from ..._caching import CachedResultsMixin
 from ...core import BaseSegmenter, ProbabilityMap, WarpedAtlases
 from ...registry import catalogue
 from ._ballot import Ballot, FusionRule
 
 
-class LabelFuser(CachedStepMixin, BaseSegmenter):
+class LabelFuser(CachedResultsMixin, BaseSegmenter):
     """Combine aligned atlases into one segmentation, with probabilities.
 
     Where the atlases agree, their label has probability 1. Elsewhere the rule chooses among the

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
+from ..._formats import itk_geometry
 from ..._runtime.extras import import_extra
 from ...core import Image
 from ._backend import RegistrationError
 from ._field import DisplacementField
 from ._geometry import apply_linear, make_affine
-from ._itk import itk_geometry, ras_to_lps
+from ._itk import ras_to_lps
 from ._linear import choose_start
 from ._pyramid import Level, build_pyramid
 from ._transform import Transform
@@ -69,7 +70,8 @@ def _in_worker(*arguments: Any) -> tuple[np.ndarray, np.ndarray | None]:
         return workers[key].submit(_run, *arguments).result()
     except BrokenProcessPool as error:
         del workers[key]
-        raise RegistrationError("the ANTs process died, perhaps for lack of memory") from error
+        # A RegistrationError would be cached as this pair's fault, and the atlas never tried again.
+        raise RuntimeError("The ANTs process died, perhaps for lack of memory.") from error
 
 
 def _run(

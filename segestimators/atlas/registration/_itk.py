@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._formats import itk_geometry
+
 if TYPE_CHECKING:
     from ._transform import Transform
 
@@ -17,13 +19,6 @@ _TRANSFORM_SUFFIXES = (".h5", ".tfm")
 def ras_to_lps(ndim: int) -> np.ndarray:
     """Return the change of world coordinates, which is its own inverse."""
     return np.diag([-1.0, -1.0, 1.0, 1.0][: ndim + 1])
-
-
-def itk_geometry(affine: np.ndarray) -> tuple[list[float], list[float], np.ndarray]:
-    """Split an index-to-RAS affine into ITK's origin, spacing and direction."""
-    affine = ras_to_lps(len(affine) - 1) @ affine
-    spacing = np.linalg.norm(affine[:-1, :-1], axis=0)
-    return affine[:-1, -1].tolist(), spacing.tolist(), affine[:-1, :-1] / spacing
 
 
 def to_sitk(transform: "Transform") -> Any:
