@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 import sys
 import threading
@@ -21,27 +22,33 @@ from segestimators import (
     LabelFuser,
     PixelClassifier,
     make_phantoms,
+    on_cluster,
     read_labels,
     save_model,
 )
-from segestimators._runtime.cluster import on_cluster
 from segestimators.atlas import Transform
 from segestimators.cli import main
 
-distributed = pytest.importorskip("distributed")
+dask, distributed = map(pytest.importorskip, ("dask", "distributed"))
 X, y = make_phantoms(12, (64, 64), deformation=0.02)
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",  # None would still open a status port on all interfaces
-        scheduler_kwargs={"dashboard": False},
-    ) as cluster:
-        yield cluster
+    # Workers, and those that replace the killed ones, fork from one process that did the imports.
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        packages = [f"segestimators.{name}" for name in ("atlas", "cli._predict", "pixel")]
+        distributed.utils.get_mp_context().set_forkserver_preload(
+            ["distributed", "pytest", *packages]
+        )
+        with distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",  # None would open a status port on all interfaces
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster:
+            yield cluster
 
 
 @pytest.fixture(params=["on_cluster", "joblib's own backend"])
@@ -161,12 +168,20 @@ def test_atlases_are_not_resent_with_each_target(remote, sent, spread):
     assert_same(found, model.predict(X[3:8]))
 
 
-def test_registrations_are_the_same(cluster, sent):
-    registrar = AtlasRegistrar(transform_type="affine").fit(X[:2], y[:2])
-    with distributed.Client(cluster), joblib.parallel_config(backend="dask"):
-        found = registrar.transform(X[2:3])[0].compute()
-    assert copies(X[0], sent) == 1
-    assert_array_equal(found.images, registrar.transform(X[2:3])[0].images)
+def test_the_manual_runs_and_gives_the_results_of_one_process(cluster, sent):
+    page = (Path(__file__).parents[1] / "docs" / "clusters.md").read_text("utf-8")
+    page = page.replace("tcp://127.0.0.1:8786", cluster.scheduler_address)
+    first, second = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    exec(first, names := {})
+    assert sent
+    search, images, labels = names["search"], names["X"], names["y"]
+    scores = [search.cv_results_["mean_test_score"]]
+    assert_same(names["labels"], search.predict(images[4:]))
+    exec(second, names)
+    scores.append(search.cv_results_["mean_test_score"])
+    assert_array_equal(
+        scores, [search.fit(images[:4], labels[:4]).cv_results_["mean_test_score"]] * 2
+    )
 
 
 def test_a_search_does_not_resend_its_images(cluster, sent, tmp_path):
