@@ -35,36 +35,33 @@ def ours(noisy, known, name):
     return np.asarray(denoiser.fit_transform([Image(noisy, mask=known)])[0]).astype(int)
 
 
-def pymaxflow(method, max_cycles, noisy, known, name):
-    """Only swap is meant for these costs, but its expansion accepts them and is much faster."""
+def pymaxflow(max_cycles, noisy, known, name):
+    """Its expansion accepts these costs, though they are no metric.
+
+    Its swap would suit them, but needs 32,640 cuts of the whole grid for each of many cycles.
+    """
     from maxflow import fastmin
 
-    minimize = fastmin.aexpansion_grid if method == "expansion" else fastmin.abswap_grid
-    return minimize(*costs(noisy, known, name)[:2], max_cycles=max_cycles)
+    return fastmin.aexpansion_grid(*costs(noisy, known, name)[:2], max_cycles=max_cycles)
 
 
-def _trial(restore, data, name, window):
-    noisy, known = (array[window] for array in read_problem(data, name))
+def _trial(restore, data, name):
+    noisy, known = read_problem(data, name)
     return Trial(
         run=lambda: restore(noisy, known, name),
         score=lambda labels: {"energy": energy(labels, *costs(noisy, known, name))},
-        warm_up=lambda: ours(noisy[:8, :8], np.ones((8, 8), bool), name),
+        warm_up=lambda: restore(noisy[:8, :8], np.ones((8, 8), bool), name),
     )
-
-
-def _comparison(title, data, name, cycles, window=np.s_[:]):
-    tools = {"segestimators": ours}
-    for method, limit in cycles.items():
-        until = "to convergence" if limit is None else f"stopped after cycle {limit}"
-        tools[f"PyMaxflow {method}, {until}"] = partial(pymaxflow, method, limit)
-    trials = {tool: partial(_trial, run, data, name, window) for tool, run in tools.items()}
-    return Comparison(f"Middlebury {title}, 256 levels", trials)
 
 
 @job
 def denoising(data):
-    # One cycle of swaps is 32,640 cuts, so only a window is run to the end.
-    window = np.s_[80:112, 45:77]
-    yield _comparison("Penguin, 32 x 32 window", data, "penguin", {"swap": None}, window)
-    yield _comparison("Penguin", data, "penguin", {"expansion": None, "swap": 1})
-    yield _comparison("House", data, "house", {"expansion": 2, "swap": 1})
+    for name, cycles in ("penguin", 8), ("house", 3):
+        tools = {
+            "segestimators": ours,
+            f"PyMaxflow expansion, at most {cycles} cycles": partial(pymaxflow, cycles),
+        }
+        yield Comparison(
+            f"Middlebury {name}, 256 levels",
+            {tool: partial(_trial, restore, data, name) for tool, restore in tools.items()},
+        )

@@ -22,6 +22,7 @@ from ._solvers import get_solver
 DEFAULT_SMOOTHNESS = {"potts": 1.0, "linear": 0.5, "quadratic": 0.25}
 LEVELS_PER_DEVIATION = 4
 MAX_LEVELS = 2**16
+TABLE_LEVELS = 256
 # The noise assumed where none can be measured, as a share of the range: less than 8-bit rounding.
 FAINTEST_NOISE = 1e-3
 
@@ -47,7 +48,8 @@ class MRFDenoiser(BaseImageTransformer):
         ``σ``, in the image's own units. None estimates it for each image and channel.
     levels : int or increasing array, default=None
         The intensities that the result may take, or how many to spread evenly over the image's
-        range. None spaces them by about ``σ / 4``.
+        range. None spaces them by about ``σ / 4``; unless ``method`` is "auto", it takes at
+        most 256.
     method : {"auto", "expansion", "swap"}, default="auto"
         "auto" mixes expansions with moves that shift voxels by the same number of levels. It
         suits every penalty, is exact without truncation, and needs no memory per level. The others
@@ -110,22 +112,20 @@ class MRFDenoiser(BaseImageTransformer):
         if known.size == 0:
             raise ValueError(f"The mask of {image.name} is empty. Mark the known voxels True.")
         lowest, highest = float(known.min()), float(known.max())
-        if lowest == highest and np.ndim(self.levels) == 0:
+        if lowest == highest and isinstance(self.levels, Integral | None):
             return np.full(image.shape, lowest)
         values = channel.astype(np.float64, order="C")
         noise = self.noise or estimate_noise(values, image.mask)
         noise = noise or FAINTEST_NOISE * (highest - lowest) or 1.0
         levels = self._levels(lowest, highest, noise)
-        scaled = self._minimize((values - lowest) / noise, (levels - lowest) / noise, image)
-        return levels[scaled]
+        indices = self._minimize((values - lowest) / noise, (levels - lowest) / noise, image)
+        return levels[indices]
 
     def _levels(self, lowest: float, highest: float, noise: float) -> NDArray[np.float64]:
         levels: Any = self.levels
         if levels is None:
-            levels = (
-                min(math.ceil(LEVELS_PER_DEVIATION * (highest - lowest) / noise), MAX_LEVELS - 1)
-                + 1
-            )
+            wanted = math.ceil(LEVELS_PER_DEVIATION * (highest - lowest) / noise) + 1
+            levels = min(wanted, MAX_LEVELS if self.method == "auto" else TABLE_LEVELS)
         return np.array(levels, float) if np.ndim(levels) else np.linspace(lowest, highest, levels)
 
     def _penalty(self, levels: NDArray) -> Penalty:

@@ -1,5 +1,7 @@
 """Best paths from many sources at once, by Dijkstra's and Prim's algorithms on a flat grid."""
 
+from typing import Any
+
 import numpy as np
 from numpy import float32, uint32, uint64
 from numpy.typing import NDArray as Array
@@ -91,7 +93,7 @@ def _grow(weights: Array, offsets: Array, step_lengths: Array, best: Array, owne
                 key = _pack(float32(0), distance + weight)
             else:
                 key = _pack(weight, distance + step_lengths[step])
-            at = np.int64(place[q])
+            at: Any = np.int64(place[q])
             if at == UNSEEN:
                 at, count = count, count + 1
             elif key > keys[uint32(at)] or (key == keys[uint32(at)] and owners[p] >= owners[q]):

@@ -139,5 +139,5 @@ def test_a_window_of_the_penguin_beats_pymaxflow(data):
         *(array[80:104, 45:69] for array in denoising.read_problem(data, "penguin")),
         "penguin",
     )
-    ours, theirs = denoising.ours(*problem), denoising.pymaxflow("expansion", None, *problem)
+    ours, theirs = denoising.ours(*problem), denoising.pymaxflow(5, *problem)
     assert energy(ours, *denoising.costs(*problem)) <= energy(theirs, *denoising.costs(*problem))
