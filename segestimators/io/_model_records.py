@@ -59,13 +59,20 @@ def _map_fields(sample: BaseMap) -> dict[str, Any]:
     return fields | {"values": values, "classes": sample.classes}
 
 
+def _only(value: Any, *kinds: Any) -> Any:
+    """Refuse any other stand-in for a map's part. Given a string, a map would open that file."""
+    if not isinstance(value, kinds):
+        raise ValueError(f"a map holds a {type(value).__name__} in place of its voxels")
+    return value
+
+
 def _image(fields: dict[str, Any]) -> Image:
-    values = fields["values"]
+    values = _only(fields["values"], np.ndarray)
     return Image(
         values,
         channel_axis=-1 if values.ndim > len(fields["shape"]) else None,
-        seeds=fields["seeds"],
-        mask=fields["mask"],
+        seeds=_only(fields["seeds"], np.ndarray | None),
+        mask=_only(fields["mask"], np.ndarray | None),
         **fields["geometry"],
     )._replace(name=fields["name"])
 
@@ -73,7 +80,8 @@ def _image(fields: dict[str, Any]) -> Image:
 def _derived_map(kind: Any, fields: dict[str, Any]) -> BaseMap:
     frame = _image(fields | {"values": np.zeros(fields["shape"], np.uint8)})
     classes = [fields["classes"]] if kind is ProbabilityMap else []
-    return kind(fields["values"], *classes, like=frame)._replace(source=fields["source"])
+    values = _only(fields["values"], np.ndarray, sparse.sparray, sparse.spmatrix)
+    return kind(values, *classes, like=frame)._replace(source=_only(fields["source"], Image | None))
 
 
 def _sparse_fields(matrix: Any) -> dict[str, Any]:

@@ -126,6 +126,23 @@ def test_a_file_cannot_choose_a_cache_folder(path, form, memory):
     assert load_model(path).memory is None
 
 
+@pytest.mark.parametrize("part", ["values", "seeds", "mask", "source"])
+def test_a_map_cannot_name_a_file_to_read(path, part):
+    elsewhere = path.with_name("elsewhere.nii")
+    seg.LabelMap(np.eye(20, dtype=int) - 1).save(elsewhere)
+    model = seg.IntensityNormalizer().fit(X)
+    model.kept_ = y[0]
+    save_model(model, path)
+
+    def change(tree):
+        tree[2]["kept_"][1][part] = str(elsewhere)
+        return tree
+
+    tamper(path, change)
+    with pytest.raises(ValueError, match="a map holds a str"):
+        load_model(path)
+
+
 def test_no_cache_folder_is_saved(path, tmp_path):
     cache = joblib.Memory(tmp_path / "secret")
     search = GridSearchCV(make_pipeline(Cut(cache)), {"cut__memory": [tmp_path / "secret"]}, cv=2)
