@@ -81,6 +81,12 @@ class HoldsLambda(NearestMean):
         self.link_ = lambda x: x
 
 
+class HoldsUnsavable(NearestMean):
+    def _fit(self, images, labels):
+        super()._fit(images, labels)
+        self.link_ = self.means_.dot  # which pickles
+
+
 class Only2D(NearestMean):
     def _segment(self, image):
         _height, _width = image.shape
@@ -143,7 +149,8 @@ class ClaimsToClassify(ClassifierMixin, NearestMean):
         (ChangesParameter, "check_fit_keeps_parameters"),
         (ConvertsParameter, "check_do_not_raise_errors_in_init_or_set_params"),
         (RemembersLastFit, "check_refit"),
-        (HoldsLambda, "check_pickle"),
+        (HoldsLambda, "check_saved_model"),
+        (HoldsUnsavable, "check_saved_model"),
         (Only2D, "check_ragged_3d"),
         (FixedIntensityScale, "check_dtype_and_intensity_scale"),
         (FavoursFirstAxis, "check_axis_order"),

@@ -12,6 +12,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.utils import get_tags
 
 from ..core import NO_LABEL, Image, LabelMap, ProbabilityMap, leaf_steps
+from ..io._models import reloaded
 from ..metrics import dice_score, dice_scorer
 from ._harness import fitted, in_pipeline, make_data, raises, require, require_equal, values
 
@@ -114,12 +115,15 @@ def check_deterministic(estimator: Any) -> None:
 
 
 @check
-def check_pickle(estimator: Any) -> None:
+def check_saved_model(estimator: Any) -> None:
+    """Workers get a model as a pickle, and other people as a file from ``save_model``."""
     X, y = make_data()
     pipeline = fitted(estimator, X, y)
-    lazy, restored = pipeline.transform(X[:2]), pickle.loads(pickle.dumps(pipeline))
-    require_equal(lazy, restored.transform(X[:2]), "Pickling changes the estimator.")
-    require_equal(lazy, pickle.loads(pickle.dumps(lazy)), "Pickling changes a lazy map.")
+    lazy = pipeline.transform(X[:2])
+    expected, restored = values(lazy), pickle.loads(pickle.dumps(pipeline))
+    require_equal(expected, restored.transform(X[:2]), "Pickling changes the estimator.")
+    require_equal(expected, pickle.loads(pickle.dumps(lazy)), "Pickling changes a lazy map.")
+    require_equal(expected, reloaded(pipeline).transform(X[:2]), "Saving changes the estimator.")
 
 
 @check
