@@ -1,68 +1,119 @@
 """A file that an earlier release wrote still opens, and predicts as it did.
 
-Never write ``format1.skops`` again to make these tests pass: users hold files like it. When fitted
-state changes, convert the old state in the class's ``__setstate__``. When the format number rises,
-run this module to add a file beside the old ones.
+Never write a released format's file again to make these tests pass: users hold files like it. When
+fitted state changes, convert the old state in the class's ``__setstate__``. When the format number
+rises, ``python tests/io/test_models_stored.py`` adds a file beside the old ones. Until that format
+is released, ``--replace`` writes it again.
 """
 
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import segestimators as seg
+from segestimators.core import leaf_steps
 from segestimators.io._models import FORMAT
 
 STORED = Path(__file__).with_name("stored")
-MEMBERS = ("pixels", "forest", "atlas", "prior", "net")
+INPUTS = ("image", "seeds")
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
-@pytest.fixture(scope="module", params=range(1, FORMAT + 1))
-def stored(request):
-    stem = STORED / f"format{request.param}"
-    with np.load(f"{stem}.npz") as arrays:
-        return seg.load_model(f"{stem}.skops").members_, dict(arrays)
+def stored_arrays(number):
+    with np.load(STORED / f"format{number}.npz") as arrays:
+        return dict(arrays)
 
 
-@pytest.mark.parametrize("name", MEMBERS)
-def test_predictions_are_as_they_were(stored, name):
+@cache
+def stored_models(number):
+    return seg.load_model(STORED / f"format{number}.skops").members_
+
+
+def predict(model, arrays):
+    is_seeded = any(step.requires_seeds for step in leaf_steps(model))
+    image = seg.Image(arrays["image"], seeds=arrays["seeds"] if is_seeded else None)
+    return np.asarray(model.predict([image])[0])
+
+
+def pytest_generate_tests(metafunc):
+    if "name" in metafunc.fixturenames:
+        found = [(n, name) for n in range(1, FORMAT + 1) for name in stored_arrays(n)]
+        metafunc.parametrize(("number", "name"), [pair for pair in found if pair[1] not in INPUTS])
+
+
+def test_predictions_are_as_they_were(number, name):
     if name == "net":
         pytest.importorskip("skorch")
-    members, arrays = stored
-    (result,) = members[name].predict([arrays["image"]])
-    assert len(np.unique(arrays[name])) > 2
-    assert np.mean(np.asarray(result) == arrays[name]) > 0.99  # rounding differs between machines
+    arrays = stored_arrays(number)
+    result = predict(stored_models(number)[name], arrays)
+    assert len(np.unique(arrays[name])) > 1
+    assert np.mean(result == arrays[name]) > 0.99  # rounding differs between machines
 
 
-def test_a_net_names_its_extra_where_that_is_missing(stored, monkeypatch):
+def test_a_net_names_its_extra_where_that_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "skorch", None)
     with pytest.raises(ImportError, match=r"UNet needs the \[deep\] extra"):
-        stored[0]["net"].predict([stored[1]["image"]])
+        predict(stored_models(1)["net"], stored_arrays(1))
 
 
-def write_current_format():
-    stem = STORED / f"format{FORMAT}"
-    X, y = seg.make_phantoms(5, (32, 32))
-    X, y = [np.asarray(x) for x in X], [np.asarray(labels) for labels in y]
+def small_models():
+    def features():
+        return seg.FeatureExtractor([1], ["intensity", "gaussian"])
+
+    def bayes():
+        return make_pipeline(features(), seg.PixelClassifier(GaussianNB(), n_samples=300))
+
     forest = seg.PixelClassifier(RandomForestClassifier(2, max_depth=4), n_samples=300)
-    members = [
-        make_pipeline(seg.FeatureExtractor([1]), seg.SVC(n_samples=300), seg.GraphCutRefiner()),
-        make_pipeline(seg.FeatureExtractor([1]), forest),
-        make_pipeline(seg.AtlasRegistrar(n_atlases=3), seg.LabelFuser()),
-        seg.ProbabilisticAtlas(n_iter=1),
-        seg.UNet(depth=2, width=4, max_epochs=2, mixed_precision=False),
-    ]
-    model = seg.Ensemble(list(zip(MEMBERS, members, strict=True))).fit(X[1:], y[1:])
-    expected = {name: np.asarray(m.predict(X[:1])[0]) for name, m in model.members_.items()}
-    with open(f"{stem}.npz", "xb") as file:  # refuses to replace a stored format
-        np.savez_compressed(file, image=X[0], **expected)
-    seg.save_model(model, f"{stem}.skops")
+    union = seg.ChannelUnion([features(), seg.FeatureExtractor([2], ["gradient_magnitude"])])
+    steps = {
+        "pixels": [seg.FeatureExtractor([1]), seg.SVC(n_samples=300), seg.GraphCutRefiner()],
+        "forest": [union, seg.PixelTransformer(PCA(2)), forest],
+        "atlas": [seg.AtlasRegistrar(n_atlases=2), seg.LabelFuser()],
+        "prior": [seg.ProbabilisticAtlas(n_iter=1)],
+        "net": [seg.UNet(depth=2, width=4, max_epochs=2, mixed_precision=False)],
+        "composites": [seg.Ensemble([seg.Resampled(seg.CrossFitted(bayes(), cv=2), spacing=2)])],
+        "global-threshold": [
+            seg.BiasFieldCorrector(n_levels=1),
+            seg.IntensityNormalizer(normalize="dataset"),
+            seg.GlobalThreshold(n_classes=3, scope="dataset"),
+        ],
+        "local-threshold": [seg.MRFDenoiser(), seg.LocalThreshold(), seg.Skeletonizer()],
+        "k-means": [seg.KMeansSegmenter()],
+        "fuzzy-c-means": [seg.FuzzyCMeansSegmenter()],
+        "mixture": [seg.GaussianMixtureSegmenter()],
+        "seeded-cut": [seg.SeededGraphCut()],
+        "random-walker": [seg.RandomWalker()],
+        "connectedness": [seg.FuzzyConnectedness()],
+        "components": [bayes(), seg.Morphology(), seg.ComponentFilter(), seg.ConnectedComponents()],
+        "objects": [bayes(), seg.ConnectedComponents(), seg.ObjectClassifier(GaussianNB())],
+        "distances": [seg.GlobalThreshold(), seg.DistanceMap(), bayes()[-1]],
+        "boundaries": [seg.BoundarySegmenter(bayes()), seg.Watershed()],
+        "scenario": [seg.ScenarioSegmenter.conformance_example()],
+    }
+    return {name: make_pipeline(*pipeline) for name, pipeline in steps.items()}
+
+
+def write_current_format(*, replace):
+    stem = STORED / f"format{FORMAT}"
+    if stem.with_suffix(".skops").exists() and not replace:
+        sys.exit(f"{stem}.skops exists. If no release has had this format, pass --replace.")
+    X, y = ([np.asarray(each) for each in maps] for maps in seg.make_phantoms(4, (32, 32)))
+    marked = np.random.default_rng(0).random(y[0].shape) < 0.1
+    inputs = {"image": X[0], "seeds": np.where(marked, y[0].astype(np.int8), -1)}
+    carrier = seg.IntensityNormalizer().fit(X)  # a file holds one estimator
+    carrier.members_ = {name: model.fit(X[1:], y[1:]) for name, model in small_models().items()}
+    expected = {name: predict(model, inputs) for name, model in carrier.members_.items()}
+    seg.save_model(carrier, f"{stem}.skops")
+    np.savez_compressed(f"{stem}.npz", **inputs, **expected)
 
 
 if __name__ == "__main__":
-    write_current_format()
+    write_current_format(replace="--replace" in sys.argv)
