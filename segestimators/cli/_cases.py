@@ -1,22 +1,15 @@
 """Find the files that make up each sample, and open them."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ..core import NO_LABEL, Image, sparse_labels
+from ..core import NO_LABEL, Image, LabelMap, as_label_map, leaf_steps, sparse_labels
 from ..io import list_images, sample_name
-from ..io._folders import _CHANNEL_FILE, _LAYOUTS, _open_case
-
-
-def part_of(folder: Path, part: str) -> Path:
-    """Return the "images" or "labels" folder of a data set, or any other folder as it is."""
-    inside = (folder / name for layout in _LAYOUTS for name in layout if name.startswith(part))
-    return next((path for path in inside if path.is_dir()), folder)
+from ..io._folders import case_and_channel, gather_channels, open_case, part_of
 
 
 def files_by_name(paths: Iterable[Path]) -> dict[str, Path]:
@@ -25,7 +18,9 @@ def files_by_name(paths: Iterable[Path]) -> dict[str, Path]:
     for path in paths:
         found = list_images(path) if path.is_dir() else [path]
         if not found:
-            raise ValueError(f"'{path}' holds no images. Sub-folders are not searched.")
+            inner = part_of(path, "images")
+            hint = "" if inner == path else f" Give one, such as '{inner}'."
+            raise ValueError(f"'{path}' holds no images. Sub-folders are not searched.{hint}")
         for file in found:
             # Some file systems take names that differ only in case for one name.
             other = files.setdefault(sample_name(file).casefold(), file)
@@ -45,13 +40,13 @@ class Case:
     """One sample's files. ``extras`` has the mask and seeds, or the folder that lacks them."""
 
     name: str
-    channels: Mapping[int, Path]
-    extras: Mapping[str, Path | str] = field(default_factory=dict)
+    channels: Mapping[int, Path | None]
+    extras: Mapping[str, Path | str]
 
     @property
     def files(self) -> list[Path]:
-        extras = (path for path in self.extras.values() if isinstance(path, Path))
-        return [*self.channels.values(), *extras]
+        places = (*self.channels.values(), *self.extras.values())
+        return [path for path in places if isinstance(path, Path)]
 
 
 @dataclass(frozen=True)
@@ -63,45 +58,49 @@ class Reading:
     seed_mapping: Mapping[Any, int] | None = None
     channel_axis: Any = "auto"
     channel_files: bool = False
+    as_labels: bool = False
+
+    def for_input_of(self, estimator: Any) -> Self:
+        """Read label maps if the first step, such as ``Watershed``, takes no images."""
+        kinds = leaf_steps(estimator)[0].input_kinds
+        return replace(self, as_labels=LabelMap in kinds and Image not in kinds)
 
     def cases(self, paths: Iterable[Path]) -> list[Case]:
         """List the samples that are, or lie in, ``paths``, without opening them."""
-        grouped: dict[str, dict[int, Path]] = defaultdict(dict)
+        places = {}
         for name, path in files_by_name(paths).items():
-            if not self.channel_files:
-                grouped[name][0] = path.absolute()
-            elif match := _CHANNEL_FILE.fullmatch(name):
-                grouped[match[1]][int(match[2])] = path.absolute()
-            else:
+            case, channel = case_and_channel(name) if self.channel_files else (name, 0)
+            if self.channel_files and case == name:
                 raise ValueError(f"With --channel-files, '{path}' must be named like case_0000.")
-        pairs = zip(grouped.items(), self.extras(grouped), strict=True)
-        return [Case(name, channels, extras) for (name, channels), extras in pairs]
+            places[case, channel] = path.absolute()
+        return self.with_extras(gather_channels(places))
 
-    def extras(self, names: Iterable[str]) -> list[dict[str, Path | str]]:
-        """Find the mask and seeds of each name."""
+    def with_extras(self, cases: Mapping[str, Mapping[int, Path | None]]) -> list[Case]:
+        """Find the mask and seeds that go with each case's image files."""
         folders = {"mask": self.masks, "seeds": self.seeds}
         found = {role: files_by_name([path.absolute()]) for role, path in folders.items() if path}
         return [
-            {role: files.get(name, str(folders[role])) for role, files in found.items()}
-            for name in names
+            Case(name, files, {role: found[role].get(name, str(folders[role])) for role in found})
+            for name, files in cases.items()
         ]
 
-    def open(self, case: Case) -> Image:
-        """Return a case's lazy image."""
-        channels = list(range(max(case.channels) + 1))
-        image = _open_case(case.name, dict(case.channels), channels, self.channel_axis)
-        return self.with_extras(image, case.name, case.extras)
-
-    def with_extras(self, image: Image, name: str, extras: Mapping[str, Path | str]) -> Image:
-        """Attach a mask and seeds, and leave the voxels on disk."""
-        if not extras:
-            return image
-        for role, path in extras.items():
+    def open(self, case: Case) -> Image | LabelMap:
+        """Return a case's sample with its mask and seeds, and leave its voxels on disk."""
+        sample: Image | LabelMap
+        if self.as_labels and len(case.channels) == 1:
+            sample = as_label_map(case.files[0])
+        else:
+            sample = open_case(case.name, case.channels, self.channel_axis)
+        if not case.extras:
+            return sample
+        for role, path in case.extras.items():
             if not isinstance(path, Path):
-                raise ValueError(f"'{path}' holds no {role} for '{name}'. Add a file of that name.")
-        seeds = self._seeds(extras["seeds"]) if "seeds" in extras else None
-        marked = Image(image, mask=extras.get("mask"), seeds=seeds)
-        return image._replace(mask=marked.mask, seeds=marked.seeds)
+                raise ValueError(
+                    f"'{path}' holds no {role} for '{case.name}'. Add a file of that name."
+                )
+        seeds = self._seeds(case.extras["seeds"]) if "seeds" in case.extras else None
+        marked = Image(sample, mask=case.extras.get("mask"), seeds=seeds)
+        return sample._replace(mask=marked.mask, seeds=marked.seeds)
 
     def _seeds(self, path: Any) -> Any:
         """Read seeds. Unless the file marks them with -1, unpainted voxels are 0, or black."""

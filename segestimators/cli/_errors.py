@@ -1,5 +1,6 @@
 """Turn errors and warnings into single lines."""
 
+import re
 import sys
 import warnings
 from typing import Any
@@ -7,11 +8,20 @@ from typing import Any
 import click
 
 _SELF_EXPLAINING = (ValueError, TypeError, OSError, ImportError, RuntimeError)
+# The library's messages speak of arguments in Python.
+_POSITION = re.compile(r"\b(?:X|y|y_true|y_pred)\[\d+\] \(('.*?')\)")
+_OPTIONS = {"seeds=": "--seeds", "channel_axis=": "--channel-axis or --channel-files"}
+
+
+def _reworded(message: Any) -> str:
+    text = _POSITION.sub(r"\1", " ".join(str(message).split()))
+    hints = [f"On the command line, use {flag}." for key, flag in _OPTIONS.items() if key in text]
+    return " ".join([text, *hints])
 
 
 def one_line(error: BaseException) -> str:
     """Return an error's message without line breaks, and its type where that helps."""
-    text = " ".join(str(error).split())
+    text = _reworded(error)
     if isinstance(error, OSError) and error.strerror and error.filename:
         return f"{error.strerror}: '{error.filename}'."
     return (
@@ -20,7 +30,7 @@ def one_line(error: BaseException) -> str:
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    click.echo(f"Warning: {' '.join(str(message).split())}", file=sys.stderr)
+    click.echo(f"Warning: {_reworded(message)}", file=sys.stderr)
 
 
 class OneLineErrors(click.Group):

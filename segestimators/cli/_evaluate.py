@@ -7,14 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from ..core import NO_LABEL, as_label_map
-from ..metrics import DEFAULT_METRICS, evaluate
+from ..io._folders import part_of
+from ..metrics import DEFAULT_METRICS, evaluate, get_metric
 from ..plotting import write_report
-from ._cases import files_by_name, listing, part_of
+from ._cases import files_by_name, listing
 from ._files import prepare_file, write_table
 
 _NUMBER_OR_DATE = re.compile(r"[\d\s.,:+-]+([eE][+-]?\d+)?")
+_TITLE = "Segmentation report"
+_COMPARED_IMAGES = 3
 
 
 def evaluate_folders(
@@ -31,8 +35,9 @@ def evaluate_folders(
     jobs: int | None,
 ) -> None:
     """Score the files that share a name, print the means, and write the table and the report."""
-    prepare_file(output, ".csv")
-    prepare_file(report, ".html", ".htm")
+    # Both names have defaults, so the user may never have typed them.
+    prepare_file(output, ".csv", mark=b'"image","label",')
+    prepare_file(report, ".html", ".htm", mark=f"<title>{_TITLE}".encode())
     pairs = _pair(part_of(truth, "labels"), predictions, skip_missing)
     y_true = [as_label_map(file, mapping=mapping) for file, _ in pairs.values()]
     y_pred = [as_label_map(file) for _, file in pairs.values()]
@@ -53,7 +58,9 @@ def evaluate_folders(
     )
     write_table(scores, output)
     click.echo(_summary(scores))
-    write_report(report, scores, y_true, y_pred, images=X, names=names)
+    if not any(get_metric(name).scores_objects for name in metrics):
+        _warn_if_ids_differ(y_true, y_pred)
+    write_report(report, scores, y_true, y_pred, images=X, names=names, title=_TITLE)
     click.echo(f"Scored {len(pairs)} image(s). Wrote {output} and {report}")
 
 
@@ -84,6 +91,22 @@ def _images(folder: Path, names: list[str]) -> list[Any]:
     if missing := [name for name in names if found[name] is None]:
         raise ValueError(f"'{folder}' has no image for {listing(missing)}.")
     return list(found.values())
+
+
+def _warn_if_ids_differ(y_true: Sequence[Any], y_pred: Sequence[Any]) -> None:
+    """Scores by label mean nothing where two maps number the same things differently."""
+    n_shared = n_equal = 0
+    for truth, predicted in zip(y_true[:_COMPARED_IMAGES], y_pred, strict=False):
+        expected, found = np.asarray(truth), predicted.on(truth)
+        shared = (expected > 0) & (found > 0)
+        n_shared += shared.sum()
+        n_equal += (shared & (expected == found)).sum()
+    if n_equal < n_shared / 2:
+        warnings.warn(
+            "Where both maps have foreground, their labels mostly differ. If they number objects, "
+            "pass -m instance_f1. If the truth stores other values, pass --mapping, as in 255:1.",
+            stacklevel=2,
+        )
 
 
 def _summary(scores: Any) -> str:

@@ -37,13 +37,44 @@ def parse_pipeline(text: str) -> Any:
     """
     pipeline = _pipeline(_syntax(text), 0, tabular=False)
     for _, step in pipeline.steps:
-        leaf_steps(step)  # refuses a tabular estimator, and names the wrapper
+        try:
+            leaf_steps(step)
+        except TypeError:
+            name = type(step).__name__
+            raise ValueError(
+                f"{name} works on tables, not images. Write PixelClassifier({name}) or "
+                f"PixelTransformer({name})."
+            ) from None
     return pipeline
 
 
-def parse_value(text: str, *, parameter: str = "") -> Any:
+def parse_value(text: str) -> Any:
     """Return a literal, an estimator or a pipeline, or a list, tuple or dict of those."""
-    return _value(_syntax(text), 0, tabular=parameter in _TABULAR_PARAMETERS)
+    return _value(_syntax(text), 0, tabular=False)
+
+
+def parse_candidates(text: str, parameter: str) -> list[Any]:
+    """Return the values to try for a parameter. Words need no quotes, which a shell would strip.
+
+    Examples
+    --------
+    >>> parse_candidates("joint, 'local', None", "method")
+    ['joint', 'local', None]
+    """
+    whole = _syntax(text)
+    nodes = whole.elts if isinstance(whole, ast.List | ast.Tuple) else [whole]
+    tabular = parameter in _TABULAR_PARAMETERS
+    return [
+        node.id
+        if isinstance(node, ast.Name) and _is_word(node.id)
+        else _value(node, 1, tabular=tabular)
+        for node in nodes
+    ]
+
+
+def _is_word(name: str) -> bool:
+    is_value = name.lower() in ("inf", "true", "false", "none") or name in all_estimators()
+    return name[0].islower() and not is_value
 
 
 def _syntax(text: str) -> ast.expr:
@@ -104,7 +135,7 @@ def _value(node: ast.expr, depth: int, *, tabular: bool) -> Any:
             return dict(zip(values(node.keys), values(node.values), strict=True))
         case ast.Name(id=word) if word.title() in ("True", "False", "None"):
             raise ValueError(f"Write {word.title()}, not {word}.")
-        case ast.Name(id=word) if word[0].islower() and word not in all_estimators():
+        case ast.Name(id=word) if _is_word(word):
             raise ValueError(f"Put quotes around text, as in '{word}'.")
     if _is_pipe(node):
         return _pipeline(node, depth, tabular=tabular)
@@ -164,7 +195,7 @@ def _not_allowed(node: ast.expr) -> ValueError:
     )
 
 
-def parse_mapping(text: str | None) -> dict[Any, int] | None:
+def parse_mapping(text: str) -> dict[Any, int]:
     """Read pairs of a stored value or colour and its label.
 
     Examples
@@ -172,8 +203,6 @@ def parse_mapping(text: str | None) -> dict[Any, int] | None:
     >>> parse_mapping("255: 1, (0, 0, 255): -1")
     {255: 1, (0, 0, 255): -1}
     """
-    if text is None:
-        return None
     try:
         mapping = parse_value("{" + text.strip().strip("{}").replace("=", ":") + "}")
         numbers = [n for key in mapping for n in (key if isinstance(key, tuple) else [key])]

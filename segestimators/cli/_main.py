@@ -66,7 +66,8 @@ def fit(
     from ._expressions import parse_pipeline
 
     model = parse_pipeline(pipeline)
-    X, y = _training.read_training_set(data, labels, mapping, make_reading(reading))
+    how = make_reading(reading).for_input_of(model)
+    X, y = _training.read_training_set(data, labels, mapping, how)
     _training.prepare_model_file(output)
     with running_on(scheduler):
         _training.fit(model, X, y, output, jobs=jobs)
@@ -124,7 +125,8 @@ def tune(
 
     model = parse_pipeline(pipeline)
     values = _training.parse_grid(grid, model)
-    X, y = _training.read_training_set(data, labels, mapping, make_reading(reading))
+    how = make_reading(reading).for_input_of(model)
+    X, y = _training.read_training_set(data, labels, mapping, how)
     search = _training.make_search(
         model, values, y, scoring=scoring, folds=folds, candidates=candidates
     )
@@ -197,7 +199,11 @@ def predict(
 @click.option("--images", type=EXISTING, help="The images, to show under the report's outlines.")
 @mapping_option
 @click.option(
-    "-m", "--metric", "metrics", multiple=True, help="Such as dice or hd95. May be repeated."
+    "-m",
+    "--metric",
+    "metrics",
+    multiple=True,
+    help="Such as hd95, or instance_f1 for objects. May be repeated.",
 )
 @click.option("--label", "labels", type=int, multiple=True, help="Score only these labels.")
 @click.option("--skip-missing", is_flag=True, help="Leave out images that have no prediction.")
@@ -228,6 +234,7 @@ def evaluate(
 @main.command(short_help="Try both headline pipelines on generated brains.")
 @click.option("--3d", "volumes", is_flag=True, help="Use volumes instead of slices.")
 @click.option(
+    "-o",
     "--output",
     default="segestimators-demo.png",
     show_default=True,
@@ -236,11 +243,12 @@ def evaluate(
 )
 def demo(volumes: bool, output: Path) -> None:
     """Train both headline pipelines on generated brains, print Dice and draw the results."""
+    from .._runtime.files import replacing
     from ._demo import run_demo
+    from ._files import prepare_file
 
+    prepare_file(output, ".png", ".pdf", ".svg")
     figure = run_demo((40, 48, 40) if volumes else (128, 128))
-    try:
-        figure.savefig(output, dpi=110)
-    except (OSError, ValueError) as error:
-        raise click.ClickException(f"Cannot write '{output}': {error}") from error
+    with replacing(output) as partial:
+        figure.savefig(partial, dpi=110)
     click.echo(f"Wrote {output}")

@@ -1,8 +1,9 @@
 """The work of ``predict``: one task per image, which reads, segments and writes it."""
 
-import hashlib
+import os
 import re
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +17,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._caching._digest import digest
+from .._formats import list_folder
 from .._runtime.progress import progress
-from ..core import Image, WarpedAtlases, leaf_steps
+from ..core import BaseMap, WarpedAtlases, leaf_steps
 from ..io import load_model
 from ._cases import Case, Reading, listing
 from ._errors import one_line
@@ -68,13 +71,15 @@ def predict(
     """Write a result for each input. Failures are reported as they come, and raised at the end."""
     cases = reading.cases(inputs)
     estimator = _usable(model)
+    reading, method = reading.for_input_of(estimator), _method(model, estimator)
     targets = plan_targets(cases, output, extension, labels=hasattr(estimator, "predict"))
     files = [file for case in cases for file in case.files]
     protect_inputs([*files, *([model.file] if model.file else [])], targets)
     prepare_file(targets[0])
+    _warn_of_skipped(inputs, output)
 
     tasks = (
-        delayed(_attempt)(model, reading, case, target, overwrite)
+        delayed(_attempt)(model, method, reading, case, target, overwrite)
         for case, target in zip(cases, targets, strict=True)
     )
     outcomes = Parallel(jobs, return_as="generator_unordered", batch_size=1)(tasks)
@@ -106,8 +111,27 @@ def _usable(model: Model) -> Any:
     return estimator
 
 
+def _warn_of_skipped(inputs: Sequence[Path], output: Path) -> None:
+    """Name what a folder holds besides images, or a cohort in part would look like a whole one."""
+    others = [path for folder in inputs if folder.is_dir() for path in list_folder(folder)[1]]
+    if skipped := [path.name for path in others if path.resolve() != output.resolve()]:
+        warnings.warn(f"Skipped, as no images of a known format: {listing(skipped)}.", stacklevel=2)
+
+
+def _method(model: Model, estimator: Any) -> str:
+    """Digest the model, a plugin's code, and the files that a pipeline names, such as scenarios."""
+    named = estimator.get_params().values() if model.file is None else ()
+    files = [file_digest(Path(path)) for path in map(_as_path, named) if os.path.isfile(path)]
+    steps = [clone(step) for step in leaf_steps(estimator)]
+    return digest([version("segestimators"), model.identity, files, steps])
+
+
+def _as_path(value: Any) -> str:
+    return os.path.expanduser(value) if isinstance(value, str) else ""
+
+
 def _attempt(
-    model: Model, reading: Reading, case: Case, target: Path, overwrite: bool
+    model: Model, method: str, reading: Reading, case: Case, target: Path, overwrite: bool
 ) -> tuple[str, str, str]:
     """Return the case's name, its outcome, and the reason for a failure."""
     estimator, result = _load(model), None
@@ -119,27 +143,23 @@ def _attempt(
                 "--overwrite."
             )
         image = reading.open(case).compute()
-        origin = _origin(model, image)
+        origin = _origin(method, image)
         if result.origin == origin:
             return case.name, CURRENT, ""
         outcome = REPLACED if target.exists() else WRITTEN
         fitted = estimator if model.file else clone(estimator).fit([image])
         apply = fitted.predict if hasattr(fitted, "predict") else fitted.transform
-        result.write(apply([image])[0], origin)
-        return case.name, outcome, ""
+        kept = result.write(apply([image])[0], origin)
+        return case.name, outcome, f". The unreadable file is now '{kept}'." if kept else ""
     except ImportError:  # a missing extra or plugin is no fault of this file
         raise
     except Exception as error:
         stale = f" '{target}' is from an earlier run." if result and result.origin else ""
-        return case.name, FAILED, f". {one_line(error).replace('X[0] ', 'The image ')}{stale}"
+        return case.name, FAILED, f". {one_line(error)}{stale}"
 
 
-def _origin(model: Model, image: Image) -> str:
+def _origin(method: str, image: BaseMap) -> str:
     """Digest all that decides a result. Dates would miss a restored or half-copied file."""
     grid = image.grid
-    about = (version("segestimators"), model.identity, grid.has_spacing, grid.has_position)
-    digest = hashlib.sha256(repr((about, grid.shape)).encode())
-    for array in (np.asarray(image), grid.affine, image.mask, image.seeds):
-        digest.update(b"none" if array is None else repr((array.dtype.str, array.shape)).encode())
-        digest.update(b"" if array is None else np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+    about = (method, grid.has_spacing, grid.has_position, grid.shape, grid.affine)
+    return digest([*about, np.asarray(image), image.mask, image.seeds])

@@ -13,9 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .._formats import image_stem, sample_files
+from .._formats import image_stem, open_file, sample_files
 from .._runtime.files import replacing
-from ..io import read_image
 from ._cases import Case
 from ._options import FORMATS
 
@@ -108,14 +107,20 @@ class Result:
         if self.origin is not None or not os.path.lexists(self.path):
             return False
         try:
-            if self._origins:
-                read_image(self.path)
+            if self._origins:  # only decoded: an edit may leave axes or values that Image refuses
+                open_file(self.path, labels=True).read()
         except ValueError:
             return False
         return True
 
-    def write(self, result: Any, origin: str) -> None:
-        """Save a map. The receipt comes first and lists both files, so a kill can come anywhere."""
+    def write(self, result: Any, origin: str) -> Path | None:
+        """Save a map. The receipt comes first and lists both files, so a kill can come anywhere.
+
+        A file that cannot be decoded may yet be another program's edit. It is moved beside the
+        receipts, and its new path returned.
+        """
+        is_damaged = self._digest is not None and self.origin is None and not self.is_foreign
+        kept = self._receipt.with_name(f"{self._digest}"[:8] + f"-{self.path.name}")
         self._receipt.parent.mkdir(exist_ok=True)
         # A folder of its own, since the workers of a killed run may still be writing.
         with tempfile.TemporaryDirectory(dir=self._receipt.parent) as folder:
@@ -127,4 +132,7 @@ class Result:
             origins = {self._digest: self.origin} if self.origin else {}
             with replacing(self._receipt) as partial:
                 partial.write_text(json.dumps(origins | {file_digest(staged): origin}))
+            if is_damaged:
+                self.path.replace(kept)
             staged.replace(self.path)
+        return kept if is_damaged else None

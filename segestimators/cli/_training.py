@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,11 +13,12 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV, KFold, ParameterGrid, RandomizedSearchCV
 
 from ..core import BaseImageEstimator, as_label_map, leaf_steps
-from ..io import load_folder, sample_name, save_model
+from ..io import save_model
+from ..io._folders import pair_files, part_of
 from ..io._models import is_model
 from ..metrics import get_scorer
-from ._cases import Reading, files_by_name, listing, part_of
-from ._expressions import parse_value, suggestion
+from ._cases import Reading
+from ._expressions import parse_candidates, suggestion
 from ._files import prepare_file, write_table
 
 DEFAULT_FOLDS = 5
@@ -29,22 +29,12 @@ def read_training_set(
     data: Path, labels: Path | None, mapping: Mapping[Any, int] | None, reading: Reading
 ) -> tuple[list[Any], list[Any] | None]:
     """Return lazy images, and their labels if there are any."""
-    if labels is None and part_of(data, "labels") != data:
-        X, y = load_folder(data, mapping=mapping, channel_axis=reading.channel_axis)
-        names = [sample_name(truth.name[1:-1]) for truth in y]  # a path in quotes
-        return list(map(reading.with_extras, X, names, reading.extras(names))), y
-    cases = reading.cases([part_of(data, "images")])
-    if labels is None:
-        return [reading.open(case) for case in cases], None
-    files = files_by_name([labels])
-    if not (paired := [case for case in cases if case.name in files]):
-        raise ValueError(f"No image in '{data}' has a file of its name in '{labels}'.")
-    if unpaired := {case.name for case in cases} ^ files.keys():
-        warnings.warn(
-            f"Left out for lack of an image or labels: {listing(unpaired)}.", stacklevel=2
-        )
-    y = [as_label_map(files[case.name], mapping=mapping) for case in paired]
-    return [reading.open(case) for case in paired], y
+    if labels is None and part_of(data, "labels") == data:
+        return [reading.open(case) for case in reading.cases([part_of(data, "images")])], None
+    paired = pair_files(part_of(data, "images"), labels or part_of(data, "labels"))
+    cases = reading.with_extras({name: files for name, (files, _) in paired.items()})
+    y = [as_label_map(file, mapping=mapping) for _, file in paired.values()]
+    return [reading.open(case) for case in cases], y
 
 
 def prepare_model_file(path: Path) -> None:
@@ -91,10 +81,9 @@ def parse_grid(entries: Sequence[str], pipeline: Any) -> dict[str, list[Any]]:
         if not text.strip():
             raise ValueError(f"Write --grid NAME=VALUES, as in 'svc__C=[1, 10]', not '{entry}'.")
         name = _parameter(written.strip(), known)
-        values = parse_value(text, parameter=name.rpartition("__")[2])
         if name in grid:
             raise ValueError(f"--grid has '{name}' twice. List all its values in one place.")
-        grid[name] = list(values) if isinstance(values, list | tuple) else [values]
+        grid[name] = parse_candidates(text, name.rpartition("__")[2])
         if not grid[name]:
             raise ValueError(f"--grid has no values for '{name}'.")
     return grid

@@ -4,7 +4,6 @@ import os
 import re
 import unicodedata
 import warnings
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -17,6 +16,8 @@ from ..core import Image, LabelMap, as_image, as_label_map, check_targets
 
 _LAYOUTS = (("images", "labels"), ("imagesTr", "labelsTr"))
 _CHANNEL_FILE = re.compile(r"(.+)_(\d{4})")
+
+ChannelFiles = Mapping[int, Path | None]  # by number; None where only other cases have that one
 
 
 class UnpairedFilesWarning(UserWarning):
@@ -79,38 +80,60 @@ def load_folder(
         raise FileNotFoundError(
             f"'{root}' must be a folder with images/ and labels/, or imagesTr/ and labelsTr/."
         )
-    left_out: list[Path] = []
-    images, labels = (_files_by_name(root / part, left_out) for part in layouts[0])
+    cases = pair_files(*(root / part for part in layouts[0]))
+    X = [open_case(name, files, channel_axis) for name, (files, _) in cases.items()]
+    y = [as_label_map(file, mapping=mapping) for _, file in cases.values()]
+    check_targets(y, X)
+    return X, y
 
-    cases: dict[str, dict[int, Path]] = defaultdict(dict)
+
+def part_of(folder: Path, part: Literal["images", "labels"]) -> Path:
+    """Return the images' or labels' folder of a data set, or any other folder as it is."""
+    inside = (folder / name for layout in _LAYOUTS for name in layout if name.startswith(part))
+    return next((path for path in inside if path.is_dir()), folder)
+
+
+def pair_files(image_folder: Path, label_folder: Path) -> dict[str, tuple[ChannelFiles, Path]]:
+    """Return each labelled case's image files and label file, in name order. Warn of the rest."""
+    left_out: list[Path] = []
+    images, labels = (_files_by_name(folder, left_out) for folder in (image_folder, label_folder))
+    places = {}
     for name, path in images.items():
-        match = _CHANNEL_FILE.fullmatch(name)
-        if name in labels:
-            cases[name][0] = path
-        elif match and match[1] in labels and match[1] not in images:
-            cases[match[1]][int(match[2])] = path
+        case, channel = (name, 0) if name in labels else case_and_channel(name)
+        if case in labels and (case == name or case not in images):
+            places[case, channel] = path
         else:
             left_out.append(path)
+    cases = gather_channels(places)
     left_out += [path for name, path in labels.items() if name not in cases]
 
-    listing = ", ".join(str(path.relative_to(root)) for path in sorted(left_out)[:20])
+    listing = ", ".join(str(Path(*path.parts[-2:])) for path in sorted(left_out)[:20])
     listing += ", ..." if len(left_out) > 20 else ""
     if not cases:
         raise ValueError(
-            f"No image in '{root}' has a label file of its name. Found: {listing or 'no files'}."
+            f"No image in '{image_folder}' has a label file of its name in '{label_folder}'. "
+            f"Found: {listing or 'no files'}."
         )
     if left_out:
         warnings.warn(
-            f"Left out {len(left_out)} file(s) in '{root}' that have no partner of the same name "
-            f"or are not images: {listing}.",
+            f"Left out {len(left_out)} file(s) that have no partner of the same name or are not "
+            f"images: {listing}.",
             UnpairedFilesWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
-    channels = sorted({channel for files in cases.values() for channel in files})
-    X = [_open_case(name, cases[name], channels, channel_axis) for name in sorted(cases)]
-    y = [as_label_map(labels[name], mapping=mapping) for name in sorted(cases)]
-    check_targets(y, X)
-    return X, y
+    return {name: (cases[name], labels[name]) for name in sorted(cases)}
+
+
+def case_and_channel(name: str) -> tuple[str, int]:
+    """Split a name such as ``case_0001``. Any other name is channel 0 of its own case."""
+    match = _CHANNEL_FILE.fullmatch(name)
+    return (match[1], int(match[2])) if match else (name, 0)
+
+
+def gather_channels(places: Mapping[tuple[str, int], Path]) -> dict[str, ChannelFiles]:
+    """Group files, given by case and channel. Each case gets every channel that any has."""
+    channels = sorted({channel for _, channel in places})
+    return {case: {n: places.get((case, n)) for n in channels} for case, _ in places}
 
 
 def _files_by_name(folder: Path, left_out: list[Path]) -> dict[str, Path]:
@@ -124,10 +147,11 @@ def _files_by_name(folder: Path, left_out: list[Path]) -> dict[str, Path]:
     return files
 
 
-def _open_case(name: str, files: dict[int, Path], channels: list[int], channel_axis: Any) -> Image:
-    if missing := [channel for channel in channels if channel not in files]:
+def open_case(name: str, files: ChannelFiles, channel_axis: Any) -> Image:
+    """Return one lazy image with the channels of all a case's files."""
+    if missing := [channel for channel, file in files.items() if file is None]:
         raise ValueError(f"Case '{name}' lacks the channel file {name}_{missing[0]:04d}.")
-    parts = [as_image(files[channel], channel_axis=channel_axis) for channel in channels]
+    parts = [as_image(file, channel_axis=channel_axis) for file in files.values()]
     if len(parts) == 1:
         return parts[0]
     n_channels = sum(part.n_channels for part in parts)

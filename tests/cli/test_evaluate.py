@@ -51,6 +51,25 @@ def test_names_stay_text_in_a_spreadsheet(run, predicted, monkeypatch):
     assert "007.nii" in names_in_table("007")
 
 
+@pytest.mark.parametrize("name", ["scores.csv", "scores.html"])
+def test_only_its_own_files_are_replaced(run, error_of, predicted, name):
+    line = "evaluate out/a.nii out/b.nii -m dice"
+    run(line)
+    run(line)
+    Path(name).write_text("somebody's work")
+    assert "was not written by this command" in error_of(line)
+    assert Path(name).read_text() == "somebody's work"
+
+
+def test_ids_that_do_not_correspond_get_a_warning(run, phantoms, monkeypatch):
+    monkeypatch.setattr("segestimators.cli._evaluate.write_report", lambda *_, **__: None)
+    for value in (1, 255):
+        seg.LabelMap(np.eye(6, dtype=int) * value).save(f"{value}.png")
+    assert "labels mostly differ" in run("evaluate 255.png 1.png -m dice")
+    for option in ("-m instance_f1", "-m dice --mapping 255:1"):
+        assert "Warning" not in run(f"evaluate 255.png 1.png {option}")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -67,7 +67,10 @@ def test_svc_is_scikit_learns_where_a_table_is_classified():
         ("PixelClassifier", "needs a value for 'classifier'"),
         ("LabelFuser('a', method='b')", "twice"),
         ("LabelFuser(1, 2, 3, 4, 5, 6, 7, 8)", "by name"),
-        ("FeatureExtractor | RandomForestClassifier", "Wrap a tabular estimator"),
+        (
+            "FeatureExtractor | RandomForestClassifier",
+            "Write PixelClassifier(RandomForestClassifier)",
+        ),
         ("SVC(C=1", "never closed"),
         ("SVC |", "Cannot read"),
         ("", "Cannot read"),

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import tracemalloc
@@ -144,8 +145,73 @@ def test_a_damaged_or_deleted_result_is_made_again(run):
     before = contents("out")
     Path("out/a.nii.gz").write_bytes(before["a.nii.gz"][:-40])
     Path("out/b.nii.gz").unlink()
-    assert "1 replaced, 1 written, 2 already done" in run(PREDICT)
+    output = run(PREDICT)
+    assert "1 replaced, 1 written, 2 already done" in output
     assert contents("out") == before
+    (kept,) = Path("out/.segestimators").glob("*-a.nii.gz")
+    assert kept.name in output
+    assert kept.read_bytes() == before["a.nii.gz"][:-40]
+
+
+def test_an_edit_that_is_no_image_to_us_is_not_taken_for_damage(run):
+    run(f"{PREDICT} --format npy")
+    np.save("out/a.npy", np.ones((3, 28, 30), int))  # a thin volume, or channels?
+    assert "was edited" in run(f"{PREDICT} --format npy", status=1)
+    assert np.load("out/a.npy").shape == (3, 28, 30)
+
+
+def test_results_follow_an_edited_scenario(run):
+    scenario = seg.ScenarioSegmenter.conformance_example().scenario
+    line = "predict 'ScenarioSegmenter(\"s.json\")' data/images/a.nii.gz -o out"
+    for label in (2, 5):
+        scenario["steps"][-1]["label"] = label
+        Path("s.json").write_text(json.dumps(scenario))
+        run(line)
+        assert np.max(seg.read_labels("out/a.nii.gz")) == label
+    assert "1 already done" in run(line)
+
+
+def test_results_follow_a_plugins_code(run, brighter, monkeypatch):
+    line = "predict m.skops data/images/a.nii.gz -o out"
+    run("fit Brighter data -o m.skops")
+    run(line)
+    monkeypatch.setattr(brighter, "_segment", lambda self, image: np.full(image.shape, 3))
+    assert "1 replaced" in run(line)
+
+
+def test_a_first_step_that_takes_labels_reads_label_files(run):
+    Path("masks").mkdir()
+    seg.LabelMap(np.array([[255, 0, 255, 0, 255]] * 5)).save("masks/x.png")
+    seg.LabelMap(np.array([[1, 1, 1, 1, 0]] * 5)).save("data/x.png")
+    run("predict ConnectedComponents masks -o out")
+    assert_array_equal(seg.read_labels("out/x.png"), [[1, 0, 2, 0, 3]] * 5)
+    run("fit ConnectedComponents masks -o m.skops")
+    run("predict m.skops masks --masks data -o out")
+    assert_array_equal(seg.read_labels("out/x.png"), [[1, 0, 2, 0, 0]] * 5)
+
+
+def test_what_is_skipped_is_named(run):
+    Path("data/images/e.czi").touch()
+    Path("data/images/out").mkdir()
+    output = run("predict Brighter data/images -o data/images/out")
+    assert "Warning: Skipped, as no images of a known format: e.czi.\n" in output
+
+
+def test_a_case_that_lacks_its_last_channel_fails(run):
+    Path("two").mkdir()
+    for name in ("x_0001", "x_0002", "y_0001"):
+        seg.Image(np.eye(6)).save(f"two/{name}.tif")
+    assert "lacks the channel file y_0002" in run(
+        "predict Brighter two --channel-files -o out", status=1
+    )
+    assert set(contents("out")) == {"x.tif"}
+
+
+def test_errors_name_files_and_options(run):
+    output = run("predict RandomWalker data/images/a.nii.gz -o out", status=1)
+    assert "X[0]" not in output
+    assert "a.nii.gz' has none" in output
+    assert "use --seeds" in output
 
 
 def test_a_missing_extra_ends_the_run(error_of, brighter, monkeypatch):
@@ -181,6 +247,7 @@ def test_no_input_is_ever_overwritten(error_of):
     ("arguments", "message"),
     [
         ("Brighter data/images data/labels -o out", "have the same name"),
+        ("Brighter data -o out", "such as 'data/images'"),
         ("Brighter data/images -o out.nii", "names one file"),
         ("Brighter data/images/a.nii.gz -o out.nii --format png", "contradicts"),
         ("Brighter data/images --channel-files -o out", "case_0000"),

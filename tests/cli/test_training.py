@@ -80,6 +80,19 @@ def test_tune_equals_a_grid_search(run, phantoms):
     assert f"{search.best_score_:.4f}" in output
 
 
+def test_words_in_a_grid_need_no_quotes(run, phantoms):
+    run("tune GlobalThreshold data -g scope='image','dataset' --folds 2 -o m.skops")
+    assert seg.load_model("m.skops").param_grid == {"globalthreshold__scope": ["image", "dataset"]}
+
+
+def test_channel_files_are_paired_with_labels_in_any_folder(run, phantoms, brighter):
+    Path("scans").mkdir()
+    for channel in (0, 1):
+        shutil.copy("data/images/a.nii.gz", f"scans/a_000{channel}.nii.gz")
+    assert "Left out 3 file" in run("fit Brighter scans --labels data/labels -o m.skops")
+    assert brighter.seen[0][2].n_channels == 2
+
+
 def test_tune_lends_each_step_a_cache(run, phantoms, brighter):
     run("tune 'Resampled(Brighter)' data -g quantile=0.2,0.4,0.6 --candidates 2 -o m.skops")
     (memory,) = {memory for memory, _, _ in brighter.seen}
@@ -104,6 +117,7 @@ def test_tune_lends_each_step_a_cache(run, phantoms, brighter):
         ("fit Brighter data -o data/images/a.nii.gz", "is not a saved model"),
         ("fit Brighter data -o data/images/a.nii.gz/m.skops", "a.nii.gz"),
         ("fit Brighter data --mapping 1 -o m.skops", "'255:1,128:-1'"),
+        ("demo -o data/images/a.nii.gz", "must end in .png"),
         ("tune Brighter data -g quantil=1 -o m.skops", "Did you mean 'quantile'?"),
         ("tune Brighter data -g quantile -o m.skops", "NAME=VALUES"),
         ("tune 'SVC | SVC' data -g C=1 -o m.skops", "svc-1__C or svc-2__C"),
