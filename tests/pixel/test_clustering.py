@@ -100,6 +100,37 @@ def test_equally_bright_colours_keep_their_classes(kind):
 
 
 @every_kind
+def test_colours_keep_their_classes_when_their_shares_change(kind):
+    colours = np.array([[240, 240, 240], [200, 30, 30], [20, 20, 160]])
+    y = [np.tile(np.repeat([0, 1, 2], n), (20, 1)) for n in ([44, 3, 3], [3, 3, 44], [20, 15, 15])]
+    X = [noisy(colours[labels], 3) for labels in y]
+    for train in (slice(0, 1), slice(1, 2), slice(0, 2)):
+        assert kind().fit(X[train], y[train]).score(X, y) == 1
+
+
+@every_kind
+def test_a_small_coloured_object_is_no_hot_pixel(kind):
+    truth = np.zeros((140, 140), int)
+    truth[50:53, 60:64] = 1
+    image = noisy(np.array([[20, 20, 20], [200, 30, 30]])[truth], 2)
+    assert_array_equal(segment(kind(2), image), truth)
+
+
+@every_kind
+def test_soft_tissues_stay_apart_between_air_and_bone(kind):
+    truth = np.tile(np.repeat([0, 1, 2, 3], [20, 10, 15, 5]), (30, 1))
+    scan = noisy(np.array([-1000, 30, 40, 700])[truth], 2)
+    assert np.mean(segment(kind(4), scan) == truth) > 0.99
+
+
+@pytest.mark.parametrize("n_levels", [2, 3])
+def test_a_fine_pattern_is_no_noise(n_levels):
+    truth = np.random.default_rng(0).integers(n_levels, size=(30, 30))
+    assert_array_equal(segment(GaussianMixtureSegmenter(), truth), truth)
+    assert_array_equal(segment(GaussianMixtureSegmenter(n_levels), noisy(truth, 0.02)), truth)
+
+
+@every_kind
 def test_features_part_textures(kind):
     truth = np.repeat([[0] * 40 + [1] * 40], 40, axis=0)
     X = [truth * noisy(0 * truth, 1, seed) + noisy(0 * truth, 0.05, seed + 9) for seed in range(2)]

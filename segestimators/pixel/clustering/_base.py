@@ -95,17 +95,25 @@ class ClusterSegmenter(BaseSegmenter):
         return summarize(samples, items, self.n_samples, np.random.default_rng(self.seed_))
 
     def _common_start(self, images: Any) -> np.ndarray:
-        """Cluster all images, each in its own units, to give their clusters the same meanings."""
+        """Cluster all images, each scaled to its extent, to give clusters the same meanings."""
         rng, share = np.random.default_rng(self.seed_), max(self.n_samples // len(images), 100)
         parts = [summarize([image], [image], share, rng) for image in images if not is_empty(image)]
-        values = np.concatenate([part.values for part in parts], axis=1)
+        scaled = []
+        for part in parts:
+            low, span = part.extent()
+            scaled.append((part.values.T - low) / span)
+        values = np.concatenate(scaled).T
         weights = np.full(values.shape[1], 1 / values.shape[1])
         light = np.concatenate([part.brightness for part in parts])
         return self._cluster(Points(values, weights, light, {}))["centers"]
 
     def _cluster(self, points: Points) -> Model:
         """Fit a model. It has fewer clusters than asked if there are fewer distinct points."""
-        model = self._refine(points, k_means(points, self.n_clusters_, self.start_, self.seed_))
+        start = self.start_
+        if start is not None:
+            low, span = points.extent()
+            start = low + span * start
+        model = self._refine(points, k_means(points, self.n_clusters_, start, self.seed_))
         if len(points.values) == 1 and self.kind_ == "Image":
             light = model["centers"][:, 0]
         else:

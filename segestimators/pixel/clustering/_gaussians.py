@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial.distance import pdist
 from scipy.special import logsumexp
 
 from ._points import Model
@@ -23,12 +24,15 @@ def fit_gaussians(
         offsets = own - centers[-1][:, None]
         covariances.append((offsets * weight) @ offsets.T / sizes[-1])
     shares, spreads = np.divide(sizes, sum(sizes)), np.array(covariances, float)
-    identity = np.eye(spreads.shape[-1])
+    identity, floor = np.eye(spreads.shape[-1]), LEAST_VARIANCE
     if covariance_type == "tied":
         spreads[:] = np.tensordot(shares, spreads, 1)
+        # None can collapse alone, so the floor may make way for close clusters, such as the soft
+        # tissues of a CT scan that also holds air and bone.
+        floor = min(floor, (pdist(centers).min(initial=np.inf) / 16) ** 2 + 1e-8)
     elif covariance_type == "diag":
         spreads *= identity
-    spreads += LEAST_VARIANCE * identity
+    spreads += floor * identity
     return {"weights": shares, "centers": np.array(centers, float), "covariances": spreads}
 
 

@@ -9,15 +9,20 @@ from ..thresholds._survey import survey
 from ._points import Model
 
 LEAST_SEPARATION = 4  # in deviations of the noise
+CLEAR_SEPARATION = 6  # in deviations within a cluster; cutting one peak up gives about 3
 
 
 def is_noisy(image: Image, model: Model) -> bool:
     """Tell whether two clusters are so close that the histogram cannot be trusted to part them."""
+    # Neighbours also differ in a fine pattern, which the histogram parts well and blurring ruins.
+    spread = np.sqrt(np.diagonal(model["covariances"], axis1=1, axis2=2).max(axis=0))
+    if pdist(model["centers"] / spread).min(initial=np.inf) > CLEAR_SEPARATION:
+        return False
     noise = np.array(
         [survey(channel, image.mask, image.grid).noise for channel in image.channels()]
     )
     centers = model["centers"] / np.maximum(noise / model["scale"], 1e-6)
-    return bool(pdist(centers).min(initial=np.inf) < LEAST_SEPARATION)
+    return bool(pdist(centers).min() < LEAST_SEPARATION)
 
 
 def smoothed(image: Image) -> Image:

@@ -8,7 +8,7 @@ import numpy as np
 from ..._runtime.threads import map_threads, split_range
 from ...core import FeatureMap, Image, LazySequence
 from .._brightness import brightness, is_colour
-from .._histogram import TAIL, Histogram
+from .._histogram import TAIL, Histogram, brightest_object
 from .._sampling import sample_pixels
 from .._tables import CHUNK_PIXELS, check_finite
 
@@ -24,6 +24,13 @@ class Points(NamedTuple):
     weights: np.ndarray  # they sum to 1
     brightness: np.ndarray
     units: Model
+    shared_scale: bool = False  # whether all channels have one unit
+
+    def extent(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each channel's low end and span, which hardly depend on the classes' sizes."""
+        low, high = np.quantile(self.values, [2 * TAIL, 1 - 2 * TAIL], axis=1)
+        span = np.full_like(low, max(high - low)) if self.shared_scale else high - low
+        return low, np.where(span > 0, span, 1)
 
 
 def summarize(
@@ -38,6 +45,8 @@ def summarize(
         maps, where = LazySequence(_with_brightness, samples), LazySequence(_inside, items)
         table = sample_pixels(maps, where, n_samples, rng).features.T.astype(float, order="C")
         limits = _without_strays(table)
+        if isinstance(items[0], Image):
+            limits = _with_small_objects(limits, table, samples)
         table = table.clip(*limits[:, :, None])
         values, weights, light = table[:-1], np.full(table.shape[1], 1 / table.shape[1]), table[-1]
         limits = limits[:, :-1]
@@ -48,7 +57,7 @@ def summarize(
         scale[:] = scale.max()
     scale[limits[0] == limits[1]] = max(scale.max(), np.abs(limits).max()) or 1
     units = {"limits": limits, "offset": offset, "scale": scale}
-    return Points((values - offset[:, None]) / scale[:, None], weights, light, units)
+    return Points((values - offset[:, None]) / scale[:, None], weights, light, units, shared_scale)
 
 
 def _without_strays(values: np.ndarray) -> np.ndarray:
@@ -57,6 +66,21 @@ def _without_strays(values: np.ndarray) -> np.ndarray:
     least, low, high, most = np.quantile(values, [0, tail, 1 - tail, 1], axis=1, method="nearest")
     room = np.where(high > low, high - low, np.inf)
     return np.array([np.maximum(least, low - room), np.minimum(most, high + room)])
+
+
+def _with_small_objects(
+    limits: np.ndarray, table: np.ndarray, images: Sequence[Image]
+) -> np.ndarray:
+    """Widen limits that cut off an object. A sample alone cannot tell one from hot pixels."""
+    signs = np.array([[-1.0], [1.0]])
+    reach, furthest = signs * limits, signs * [table.min(axis=1), table.max(axis=1)]
+    cut_off = np.argwhere(reach < furthest)
+    for image in images if len(cut_off) else ():
+        channels = [*image.channels(), brightness(image)]
+        for side, channel in cut_off:
+            level = brightest_object(signs[side] * channels[channel])
+            reach[side, channel] = max(reach[side, channel], level)
+    return signs * np.minimum(reach, furthest)
 
 
 def _inside(sample: Any) -> np.ndarray:
