@@ -173,6 +173,25 @@ def test_a_blank_page_stays_blank(method, shading):
     assert segment(LocalThreshold(method), make_page(contrast=0, shading=shading)[0]).mean() < 1e-3
 
 
+@pytest.mark.parametrize("method", ["seeded", "sauvola"])
+@pytest.mark.parametrize(("blur", "deviation"), [(0, 0.2), (0, 0.4), (1, 3), (1.5, 3)])
+def test_grain_and_rounding_are_no_ink(method, blur, deviation):
+    ink = make_page()[1]
+    grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=ink.shape), blur)
+    paper = np.rint(200 + deviation * grain / grain.std())
+    assert segment(LocalThreshold(method), paper).mean() < 5e-3
+    assert dice(segment(LocalThreshold(method), paper - 30 * ink), ink) > 0.97
+
+
+@pytest.mark.parametrize("offset", [-1000, 300, 32768])
+def test_dense_texture_is_no_grain(offset):
+    texture = 128 + 200 * ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(90, 90)), 2)
+    estimator = LocalThreshold(objects="dark")
+    expected = segment(estimator, texture)
+    assert expected.mean() > 0.05
+    assert np.mean(segment(estimator, texture + offset) != expected) < 1e-3
+
+
 @pytest.mark.parametrize("diagonal", [False, True])
 @pytest.mark.parametrize("shape", [(1, 1), (9, 1), (13, 17), (5, 1, 6), (6, 7, 2), (6, 7, 8)])
 def test_parts_match_scipy(shape, diagonal):

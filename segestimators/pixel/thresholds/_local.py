@@ -40,11 +40,12 @@ class LocalThreshold(BaseSegmenter):
         Larger values mark less. By default 0.15 for "seeded", and 0.2 for the others.
     objects : "auto", "dark" or "bright", default="auto"
         "auto" takes the side of the image's edges that covers less. State it if objects may cover
-        about half of an image, or more.
+        a third of an image, or more.
     intensity_range : (float, float), optional
         Black and white; values beyond them are clipped. (0, 255) gives the textbook rule on 8-bit
         images. By default it is the image's own range without stray pixels, and Sauvola's
-        threshold keeps clear of the noise, so that faint pages work and blank ones stay blank.
+        threshold keeps clear of noise and of the paper's grain, so that faint pages work. On a page
+        with no ink, stains and show-through are taken for it.
     channel : int, optional
         The channel to read. By default the luma of a colour picture, else the channels' mean.
     n_jobs : int, optional
@@ -144,7 +145,7 @@ class LocalThreshold(BaseSegmenter):
 
 def _own_range(seen: Survey, *, is_dark: bool) -> tuple[float, float, float]:
     """Return the lowest and highest value, and the margin that noise needs, in levels."""
-    margin = NOISE_MARGIN * seen.noise
+    margin = NOISE_MARGIN * max(seen.noise, seen.grain)
     span = max(seen.high - seen.low, 3 * margin)  # a blank page's range would be only noise
     low, high = (seen.high - span, seen.high) if is_dark else (seen.low, seen.low + span)
     return low, high, WHITE * margin / span if span else 0.0

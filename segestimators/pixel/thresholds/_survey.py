@@ -18,6 +18,10 @@ NOISE_SWING = 6  # the same, in deviations of the noise
 FAINTEST = 0.05  # of the strongest object's contrast: the least that counts as another object
 USUAL = 0.8  # the quantile of the objects' contrasts that stands for them all
 REACH = 2  # times that contrast: how far the range may go
+GRAIN_LENGTH = 32  # voxels
+# Of the background's brightness. More is structure, and less shows that 0 does not mean black.
+GRAIN_RANGE = (0.0015, 0.025)
+COARSEST_ROUNDING = 0.01  # of that brightness: the step between two stored levels
 # Irrational steps, for one and two axes, spread lines evenly and never fall in time with a pattern.
 STEPS = {1: [0.618034], 2: [0.754878, 0.569840]}
 
@@ -28,6 +32,7 @@ class Survey(NamedTuple):
     low: float  # the range of the values, without stray pixels
     high: float
     noise: float  # its standard deviation
+    grain: float  # the same, for faint variation in which neighbours agree
     looks_dark: bool  # whether the objects are darker than their background
     dark_chords: np.ndarray  # physical lengths of the stretches that are darker than both sides
     bright_chords: np.ndarray
@@ -63,7 +68,7 @@ def survey(values: np.ndarray, mask: np.ndarray | None, grid: Grid) -> Survey:
     else:
         looks_dark = middle >= (low + high) / 2
     chords = lengths[is_enclosed & is_dark], lengths[is_enclosed & ~is_dark]
-    return Survey(low, high, noise, bool(looks_dark), *chords)
+    return Survey(low, high, noise, _grain(profiles, ranked), bool(looks_dark), *chords)
 
 
 def _within_reach(ranked: np.ndarray, middle: float, high: float, noise: float) -> float:
@@ -112,6 +117,30 @@ def _noise(profile: np.ndarray) -> float:
     steps = np.sort(np.abs(profile[1::stride] - profile[:-1:stride]))
     smaller = steps[: int(0.6 * np.searchsorted(steps, np.nan))]
     return float(smaller.mean() / 0.56) if len(smaller) else 0.0  # 0.56 for a unit Gaussian
+
+
+def _grain(profiles: list[np.ndarray], ranked: np.ndarray) -> float:
+    """Estimate what ``_noise`` misses: the paper's texture, and noise blurred or rounded away.
+
+    Only their faintness beside the background's brightness tells these from objects.
+    """
+    spreads = []
+    for profile in profiles:
+        pieces = profile[: len(profile) - len(profile) % GRAIN_LENGTH].reshape(-1, GRAIN_LENGTH)
+        pieces = np.sort(pieces[:: 1 + len(profile) // NOISE_SAMPLES])
+        pieces = pieces[~np.isnan(pieces[:, -1])]
+        if len(pieces):
+            # Objects widen only one end of a piece's values, and shading mostly one axis.
+            ends = np.abs(pieces[:, [1, -2]] - pieces[:, [11, -12]])
+            spreads.append(
+                np.sort(ends.T)[:, len(ends) // 2].min() / 1.28
+            )  # 1.28 for a unit Gaussian
+    grain, background = min(spreads, default=0.0), ranked[len(ranked) // 2]
+    steps = np.diff(ranked)
+    steps = steps[steps > 0]
+    if len(steps) > 1 and steps.min() < COARSEST_ROUNDING * background:
+        grain = max(grain, steps.min() / 2)
+    return float(grain) if GRAIN_RANGE[0] * background < grain < GRAIN_RANGE[1] * background else 0
 
 
 @kernel
