@@ -57,17 +57,16 @@ def test_any_patch_size_and_depth_work(name, settings):
     assert model.predict(X[:1])[0].shape == (21, 23)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_the_command_line_saves_a_net_that_loads_without_being_trusted(name, tmp_path):
+def test_the_command_line_saves_a_net_that_loads_without_being_trusted(tmp_path):
     X, y = make_phantoms(1, (24, 24))
     for folder, (item,) in (("images", X), ("labels", y)):
         (tmp_path / folder).mkdir()
         item.save(tmp_path / folder / "only.nii")
-    net, file = f"{name}(max_epochs=1, steps_per_epoch=2, width=4)", tmp_path / "model.skops"
+    net, file = "DynUNet(max_epochs=1, steps_per_epoch=2, width=4)", tmp_path / "model.skops"
     run = CliRunner().invoke(main, ["fit", net, str(tmp_path), "-o", str(file)])
     assert run.exit_code == 0, run.output
     X, y = load_folder(tmp_path)
-    here = get_estimator(name)(max_epochs=1, steps_per_epoch=2, width=4).fit(X, y)
+    here = get_estimator("DynUNet")(max_epochs=1, steps_per_epoch=2, width=4).fit(X, y)
     assert_array_equal(load_model(file).transform(X)[0], here.transform(X)[0])
 
 

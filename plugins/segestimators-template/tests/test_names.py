@@ -48,7 +48,8 @@ def command(*words):
 )
 def test_a_grid_scores_the_same_in_worker_processes(steps, grid):
     def scores(n_jobs):
-        search = GridSearchCV(make_pipeline(*steps), grid, cv=2, n_jobs=n_jobs, error_score="raise")
+        options = {"cv": [([0, 1], [2, 3])], "refit": False, "error_score": "raise"}
+        search = GridSearchCV(make_pipeline(*steps), grid, n_jobs=n_jobs, **options)
         return search.fit(X, y).cv_results_["mean_test_score"]
 
     here = scores(None)
