@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 from segestimators import (
     SVC,
+    BoundarySegmenter,
     ComponentFilter,
     ConnectedComponents,
     DistanceMap,
@@ -24,7 +25,6 @@ from segestimators import (
     instance_f1,
     read_image,
 )
-from segestimators.compose._boundaries import BoundarySegmenter
 from segestimators.core import as_label_map
 
 from ..harness import Comparison, Trial, job

@@ -22,7 +22,8 @@ class ComponentFilter(BaseSegmenter):
     A piece that is too small, or not among the largest, takes the label with which it shares the
     most boundary: background counts, and a tie goes to the smallest. One that is too large or on
     the border becomes background. With no criterion given, it removes specks: pieces smaller
-    than a square or cube 3 voxels wide, other than their label's largest.
+    than a square or cube 3 voxels wide, other than their label's largest. A numbered object is its
+    label's largest, so give ``min_size`` to filter those.
 
     Parameters
     ----------

@@ -24,7 +24,8 @@ class DistanceMap(BaseImageTransformer):
         "inside" measures in the nonzero labels, and "outside" in the background; the other voxels
         get 0. "signed" measures both, and is negative inside.
     closed_border : bool, default=False
-        Whether background lies beyond the image's edge. By default objects continue there.
+        Whether background lies beyond the image's edge. By default objects continue there. An axis
+        of length 1 has no edge.
 
     Examples
     --------
@@ -52,8 +53,9 @@ class DistanceMap(BaseImageTransformer):
     def _transform(self, sample: LabelMap) -> FeatureMap:
         labels, side = label_array(sample), _SIDES[self.side]
         if self.closed_border:
-            inner = (slice(1, -1),) * labels.ndim
-            lengths = distances(np.pad(labels, 1), sample.spacing, side)[inner]
+            padding = (np.array(labels.shape) > 1).astype(int)
+            inner = tuple(map(slice, padding, padding + labels.shape))
+            lengths = distances(np.pad(labels, padding[:, None]), sample.spacing, side)[inner]
         else:
             lengths = distances(labels, sample.spacing, side)
         if self.side == "signed":

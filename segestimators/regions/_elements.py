@@ -8,7 +8,7 @@ import numpy as np
 from ._distances import relative_steps, squared_distances
 from ._labeling import as_voxels
 
-_SLACK = 1 + 1e-5  # a voxel exactly one radius away belongs, despite rounded spacings
+SLACK = 1 + 1e-5  # a voxel exactly one radius away belongs, despite rounded spacings
 
 
 class Element(Protocol):
@@ -30,7 +30,7 @@ class Ball:
         self.steps, unit = relative_steps(spacing)
         if axis is not None:
             self.steps[np.arange(len(spacing)) != axis] = np.inf
-        self.limit = (_SLACK * radius / unit) ** 2
+        self.limit = (SLACK * radius / unit) ** 2
         self.reach = (self.limit**0.5 / self.steps).astype(int)
 
     def erode(self, labels: np.ndarray) -> np.ndarray:

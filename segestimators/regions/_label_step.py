@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from ..core import BaseSegmenter, Grid, LabelMap, encode_labels
 from ..metrics import instance_f1
+from ._distances import relative_steps
 
 
 def label_array(labels: LabelMap) -> np.ndarray:
@@ -28,6 +29,12 @@ def from_canonical(array: np.ndarray, grid: Grid) -> np.ndarray:
     stored = np.empty(grid.shape, array.dtype)
     grid.canonical(stored)[...] = array
     return stored
+
+
+def canonical_steps(grid: Grid) -> tuple[np.ndarray, float]:
+    """Return ``relative_steps`` in canonical order. Along an axis of length 1, nothing is near."""
+    spacing, shape = (np.take(each, grid.canonical_order) for each in (grid.spacing, grid.shape))
+    return relative_steps(np.where(shape > 1, spacing, np.linalg.norm(spacing * shape)))
 
 
 def label_boxes(labels: np.ndarray, margins: Any = 0) -> Iterator[tuple[int, tuple[slice, ...]]]:

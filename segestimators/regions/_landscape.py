@@ -15,10 +15,20 @@ GAP_NEIGHBOURS = 3
 FULL_SIZE = 0.6  # three basins this large, relative to a ball, do not fit in it
 
 
-def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
-    order = np.argsort(values, kind="stable")
-    totals = np.cumsum(weights[order])
-    return float(values[order][np.searchsorted(totals, totals[-1] / 2)])
+def weighted_medians(values: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return, for each entry, the median of the entries in its group."""
+    order = np.lexsort((values, groups))
+    totals = np.concatenate([[0], np.cumsum(weights[order], dtype=float)])
+    starts, stops = (np.searchsorted(groups[order], groups, side) for side in ("left", "right"))
+    middles = np.searchsorted(totals[1:], (totals[starts] + totals[stops]) / 2)
+    return values[order][np.maximum(middles, starts)]
+
+
+def per_object(objects: np.ndarray, array: np.ndarray) -> np.ndarray:
+    """Return the value that ``array`` has throughout each object, after a 0 for the background."""
+    inside, values = objects > 0, np.zeros(objects.max() + 1, array.dtype)
+    values[objects[inside]] = array[inside]
+    return values
 
 
 class Landscape(NamedTuple):
@@ -66,10 +76,20 @@ class Landscape(NamedTuple):
         np.maximum.at(radii, self.basins[inside], self.distances[inside])
         return radii
 
-    def typical_object(self) -> tuple[float, float]:
-        """Return a median inscribed radius, and a median number of voxels.
+    def typical_sizes(self, labels: np.ndarray) -> np.ndarray:
+        """Return, for each region, the median number of voxels in the objects of its label.
 
         Weighting by radius lets neither many specks nor one giant decide.
         """
-        radii, counts = self._radii(), np.bincount(self.basins.ravel())
-        return weighted_median(radii, radii), weighted_median(counts, radii)
+        owners, sizes = per_object(self.basins, self.regions), np.zeros(len(labels))
+        counts = np.bincount(self.basins.ravel())
+        sizes[owners] = weighted_medians(counts, self._radii(), labels[owners])
+        return sizes
+
+    def scales(self) -> np.ndarray:
+        """Return the typical inscribed radius for each region, halved until the region suits it."""
+        radii = self._radii()
+        typical = float(weighted_medians(radii, radii, np.zeros(len(radii)))[0])
+        own = np.ones(self.regions.max() + 1)
+        np.maximum.at(own, per_object(self.basins, self.regions), radii)
+        return typical / 2 ** np.log2(typical / own).round().clip(0)

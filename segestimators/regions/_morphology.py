@@ -10,9 +10,16 @@ from numpy.typing import ArrayLike
 from .._runtime.threads import map_threads
 from ..core import BaseSegmenter, LabelMap
 from ._distances import relative_steps, squared_distances
-from ._elements import Ball, Box, Cross, Element, Footprint
+from ._elements import SLACK, Ball, Box, Cross, Element, Footprint
 from ._holes import fill_holes
-from ._label_step import check_amount, check_chosen, label_array, label_boxes, label_map
+from ._label_step import (
+    canonical_steps,
+    check_amount,
+    check_chosen,
+    label_array,
+    label_boxes,
+    label_map,
+)
 
 OPERATIONS = ("erosion", "dilation", "opening", "closing", "fill_holes")
 _ELEMENTS: dict[str, Callable[..., Element]] = {"ball": Ball, "box": Box, "cross": Cross}
@@ -30,7 +37,8 @@ class Morphology(BaseSegmenter):
     operation : "erosion", "dilation", "opening", "closing" or "fill_holes", default="opening"
         A hole is background that one label encloses; where labels nest, the innermost fills it.
     radius : float, optional
-        How far the element reaches from its centre, in physical units. By default ``voxel_size_``.
+        How far the element reaches from its centre, in physical units. By default ``voxel_size_``,
+        or one voxel of an image that is coarser.
     element : "ball", "box", "cross" or boolean array, default="ball"
         An array is in voxels and in the image's axis order, and replaces ``radius``. Its lengths
         must be odd, and its centre set.
@@ -68,7 +76,7 @@ class Morphology(BaseSegmenter):
         self.labels = labels
 
     def _fit(self, images: Any, labels: Any) -> None:
-        if self.operation not in OPERATIONS:
+        if not isinstance(self.operation, str) or self.operation not in OPERATIONS:
             raise ValueError(f"operation must be one of {OPERATIONS}, got {self.operation!r}.")
         check_amount(self.radius, "radius")
         check_amount(self.max_hole_size, "max_hole_size")
@@ -77,6 +85,11 @@ class Morphology(BaseSegmenter):
         self.footprint_ = None
         if not (isinstance(self.element, str) and self.element in _ELEMENTS):
             self.footprint_ = _check_footprint(self.element, self.ndim_)
+        elif self.operation != "fill_holes" and 0 < self.radius_ * SLACK < self.voxel_size_:
+            raise ValueError(
+                f"radius={self.radius_:g} is less than the voxel size of {self.voxel_size_:g}, "
+                "so nothing would change. Give it in physical units."
+            )
 
     def _segment(self, sample: LabelMap) -> LabelMap:
         labels = label_array(sample)
@@ -114,7 +127,8 @@ class Morphology(BaseSegmenter):
                 f"radius={self.radius_:g} exceeds the image's diagonal of {diagonal:.3g}. "
                 f"Give it in physical units; the spacing is {sample.spacing}."
             )
-        return _ELEMENTS[str(self.element)](self.radius_, sample.spacing)
+        least = canonical_steps(sample.grid)[1] if self.radius is None else 0
+        return _ELEMENTS[str(self.element)](max(self.radius_, least), sample.spacing)
 
 
 def _check_footprint(element: Any, ndim: int) -> np.ndarray:

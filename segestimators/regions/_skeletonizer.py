@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ..core import BaseSegmenter, LabelMap, as_label_map
-from ._distances import distances, relative_steps
-from ._label_step import check_amount, from_canonical, label_array, label_map
+from ._distances import distances
+from ._label_step import canonical_steps, check_amount, from_canonical, label_array, label_map
 from ._labeling import Runs
 from ._skeleton_graph import NO_JUNCTION, Branch, SkeletonGraph
 from ._thinning import thin
@@ -61,11 +61,10 @@ class Skeletonizer(BaseSegmenter):
 
 
 def _pieces(sample: LabelMap) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """Return padded components in world order, their labels, and ``relative_steps``."""
+    """Return padded components in world order, their labels, and ``canonical_steps``."""
     labels = np.pad(sample.grid.canonical(label_array(sample)), 1)
     runs = Runs.of(labels, labels.ndim)
-    spacing = np.take(sample.spacing, sample.grid.canonical_order)
-    return runs.paint(), runs.values(labels), *relative_steps(spacing)
+    return runs.paint(), runs.values(labels), *canonical_steps(sample.grid)
 
 
 def _retract_tips(pieces: np.ndarray, steps: np.ndarray, radii: np.ndarray) -> None:
@@ -132,6 +131,8 @@ def measure_skeleton(skeleton: Any) -> SkeletonTables:
     >>> branches.length.tolist(), junctions.n_branches.tolist()
     ([4.0, 4.0, 4.0, 4.0], [4])
     """
+    if isinstance(skeleton, np.ndarray) and skeleton.dtype == object:
+        raise TypeError("measure_skeleton reads one skeleton. Pick one of the results, as in [0].")
     sample = as_label_map(skeleton).compute()
     pieces, values, steps, unit = _pieces(sample)
     thin(pieces, steps)

@@ -11,9 +11,9 @@ from .._kernels.smoothing import gaussian
 from ..core import LabelMap, ProbabilityMap, unique_labels
 from ._basins import find_basins
 from ._contacts import absorb, contacts
-from ._distances import relative_steps
 from ._label_step import (
     InstanceSegmenter,
+    canonical_steps,
     check_amount,
     from_canonical,
     label_array,
@@ -21,13 +21,15 @@ from ._label_step import (
     label_map,
 )
 from ._labeling import label_components
-from ._landscape import Landscape, weighted_median
+from ._landscape import Landscape, per_object, weighted_medians
 
 BOUNDARY = 1_000_000_000  # a label that no data set uses, and that any step can carry
 DEPTH, DEPTH_WITH_BOUNDARIES = 0.06, 0.25
+CONFIDENCE_WITH_BOUNDARIES = 0.7
 SMOOTHING = 0.15  # typical radii
 LEAST_SMOOTHING = 1.0  # voxels; less would leave the grid's own ripples along thin objects
 SMALLEST_WIDTH = 0.25  # of a typical object's
+SPECK_WIDTH = 6  # voxels; anything larger is resolved, and may be a small kind of object
 BOUNDARY_FLOOR = 0.05  # keeps a slope across certain boundaries
 
 
@@ -36,29 +38,32 @@ class Watershed(InstanceSegmenter):
 
     Objects grow downhill from the ultimate eroded points, the summits of the smoothed distance
     map. A summit counts only if a clear neck parts it from its neighbours. Default lengths follow
-    the typical object of each image, so magnification does not matter. Different labels are never
-    joined. Numbers run from 1 along the world axes, and ``score`` is ``instance_f1``.
+    the objects of each image. Different labels are never joined. Numbers run from 1 along the world
+    axes, and ``score`` is ``instance_f1``.
 
     Parameters
     ----------
     depth : float in [0, 1], optional
         By what share a neck must be narrower than the smaller of two objects. Larger values split
         less. By default 0.06, or 0.25 with boundaries, which deepen the necks. A dip of under 0.4
-        voxels never counts.
+        voxels never counts, nor one of under a fifth of a slice between different slices.
     smoothing : float, optional
-        The Gaussian's deviation in physical units. By default 0.15 typical radii, and at least one
-        voxel.
+        The Gaussian's deviation in physical units. By default 0.15 typical radii, less in pieces
+        that are thinner than that, and at least one voxel.
     min_size : float, optional
         Objects of a smaller physical area or volume join one that they touch, or are dropped. By
-        default, those under a quarter of the typical object's width.
-    min_confidence : float in [0, 1], default=0.7
+        default, specks: smaller than a square or cube 6 voxels wide, and also under a quarter of
+        the width that is typical of their label.
+    min_confidence : float in [0, 1], optional
         Given probabilities, drop objects whose mean margin over the background is below this
-        share of the typical object's.
+        share of their label's median. By default 0, or 0.7 with boundaries: a model that learnt
+        from objects doubts debris, whereas a clustering doubts whatever is dim.
     fill_holes : bool, default=True
         First fill holes, but not the gaps among three or more objects.
     use_seeds : bool, default=True
         Divide each connected piece that holds positive seeds among them. Objects keep their seeds'
         ids, and others follow. If all seeds have one id, each connected stroke is an object.
+        Seeds in the background mark no object.
     boundary_label : int or None, default=1_000_000_000
         The class that marks where objects touch; the default is what ``BoundarySegmenter`` gives.
         Where it occurs, all nonzero classes are one foreground, which is cut along it.
@@ -79,7 +84,7 @@ class Watershed(InstanceSegmenter):
         *,
         smoothing: float | None = None,
         min_size: float | None = None,
-        min_confidence: float = 0.7,
+        min_confidence: float | None = None,
         fill_holes: bool = True,
         use_seeds: bool = True,
         boundary_label: int | None = BOUNDARY,
@@ -112,27 +117,33 @@ class Watershed(InstanceSegmenter):
         assert regions is not None
         if not regions.any():
             return label_map(np.zeros(grid.shape, np.int32), like=hard)
-        steps, unit = relative_steps(np.take(grid.spacing, grid.canonical_order))
-        landscape = Landscape.of(label_components(regions, grid.ndim)[0], steps)
+        steps, unit = canonical_steps(grid)
+        pieces = label_components(regions, grid.ndim)[0]
+        labels, landscape = per_object(pieces, regions), Landscape.of(pieces, steps)
         if self.fill_holes:
             landscape = landscape.without_holes(steps, mask)
-        radius, size = landscape.typical_object()
 
-        sigma = max(SMOOTHING * radius, LEAST_SMOOTHING)
-        sigma = sigma if self.smoothing is None else self.smoothing / unit
-        heights, depth = landscape.distances, DEPTH
+        heights, depth, confidence = landscape.distances, DEPTH, 0.0
         if boundary is not None:
-            heights, depth = heights * (1 + BOUNDARY_FLOOR - boundary), DEPTH_WITH_BOUNDARIES
-        heights = gaussian(heights, sigma / steps)
+            heights = heights * (1 + BOUNDARY_FLOOR - boundary)
+            depth, confidence = DEPTH_WITH_BOUNDARIES, CONFIDENCE_WITH_BOUNDARIES
+        if self.smoothing is None:
+            heights = _smoothed(heights, landscape, steps)
+        else:
+            heights = gaussian(heights, self.smoothing / unit / steps)
         objects = find_basins(
             heights, landscape.regions, steps, depth if self.depth is None else self.depth
         )
 
-        least = size * SMALLEST_WIDTH ** sum(length > 1 for length in grid.shape)
-        least = least if self.min_size is None else self.min_size / math.prod(grid.spacing)
-        objects = _without_small(objects, landscape.regions, steps, least)
-        if margins is not None and self.min_confidence:
-            objects = _without_doubtful(objects, margins, self.min_confidence)
+        owners = per_object(objects, landscape.regions)
+        if self.min_size is None:
+            least = _speck_sizes(landscape, labels, steps)[owners]
+        else:
+            least = np.array(self.min_size / math.prod(grid.spacing))
+        objects = _without_small(objects, owners, steps, least)
+        confidence = confidence if self.min_confidence is None else self.min_confidence
+        if margins is not None and confidence:
+            objects = _without_doubtful(objects, labels[owners], margins, confidence)
         if self.use_seeds and seeds is not None and seeds.max() > 0:
             objects = _with_seeds(objects, heights, landscape.regions, seeds)
         else:
@@ -152,27 +163,43 @@ class Watershed(InstanceSegmenter):
         return regions > 0 if margins is None else margins > 0, soft.probability(label), margins
 
 
+def _smoothed(heights: np.ndarray, landscape: Landscape, steps: np.ndarray) -> np.ndarray:
+    """Smooth each region at its own scale, lest large objects blur the necks of small ones."""
+    sigmas = np.maximum(SMOOTHING * landscape.scales(), LEAST_SMOOTHING)
+    widest, *others = np.unique(sigmas[1:])[::-1]
+    smoothed = gaussian(heights, widest / steps)
+    for sigma in others:
+        np.putmask(smoothed, (sigmas == sigma)[landscape.regions], gaussian(heights, sigma / steps))
+    return smoothed
+
+
+def _speck_sizes(landscape: Landscape, labels: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return, for each region, the number of voxels below which an object is a speck."""
+    steps = steps[np.array(landscape.regions.shape) > 1]
+    relative = landscape.typical_sizes(labels) * SMALLEST_WIDTH ** len(steps)
+    return np.minimum(relative, np.maximum(SPECK_WIDTH / steps, 1).prod())
+
+
 def _without_small(
-    objects: np.ndarray, regions: np.ndarray, steps: np.ndarray, least: float
+    objects: np.ndarray, owners: np.ndarray, steps: np.ndarray, least: np.ndarray
 ) -> np.ndarray:
     is_small = np.bincount(objects.ravel()) * (1 + 1e-6) < least
     is_small[0] = False
     if not is_small.any():
         return objects
-    region_of = np.zeros(len(is_small), regions.dtype)
-    region_of[objects] = regions
     own, other, areas = contacts(objects, is_small, steps)
-    is_kin = region_of[own] == region_of[other]
+    is_kin = owners[own] == owners[other]
     numbers = np.arange(len(is_small), dtype=np.int32) * ~is_small
     absorb(numbers, is_small, own[is_kin], other[is_kin], areas[is_kin])
     return numbers[objects]
 
 
-def _without_doubtful(objects: np.ndarray, margins: np.ndarray, share: float) -> np.ndarray:
-    counts = np.bincount(objects.ravel())
-    means = np.bincount(objects.ravel(), margins.ravel().clip(0)) / np.maximum(counts, 1)
-    counts[0] = 0
-    return objects * (means >= share * weighted_median(means, counts) - 1e-6)[objects]
+def _without_doubtful(
+    objects: np.ndarray, labels: np.ndarray, margins: np.ndarray, share: float
+) -> np.ndarray:
+    counts = np.bincount(objects.ravel(), minlength=len(labels))
+    means = np.bincount(objects.ravel(), margins.ravel().clip(0), len(labels)) / counts.clip(1)
+    return objects * (means >= share * weighted_medians(means, counts, labels) - 1e-6)[objects]
 
 
 def _with_seeds(
@@ -181,7 +208,7 @@ def _with_seeds(
     """Flood the regions that hold seeds from those, and number the other objects after them."""
     markers = np.maximum(seeds, 0).astype(np.int64)
     if np.count_nonzero(unique_labels(markers)) == 1:
-        strokes, n_strokes = label_components(markers, markers.ndim)
+        strokes, n_strokes = label_components(markers * (regions > 0), markers.ndim)
         markers = strokes if n_strokes > 1 else markers
     seeded = regions * np.isin(regions, regions[markers > 0])
     others, _ = label_components(objects * (seeded == 0), objects.ndim)

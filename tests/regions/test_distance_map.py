@@ -34,6 +34,10 @@ def test_a_uniform_image_gets_its_diagonal_unless_the_border_is_closed():
     assert measure(np.ones((3, 4)), closed_border=True)[1].tolist() == [1, 2, 2, 1]
 
 
+def test_an_axis_of_length_one_has_no_border():
+    assert measure(np.ones((1, 5, 5)), closed_border=True)[0, 2].tolist() == [1, 2, 3, 2, 1]
+
+
 def test_an_unknown_side_is_refused():
     with pytest.raises(ValueError, match="'signed'"):
         DistanceMap("both").fit([np.eye(3)])

@@ -71,6 +71,13 @@ def test_the_default_radius_is_one_voxel_in_any_unit():
     assert_array_equal(run(labels, "dilation", 0.3, spacing=0.1), run(labels, "dilation", 3))
 
 
+def test_the_default_radius_also_acts_on_a_cohorts_coarser_images():
+    labels = blobs((20, 20), 0)
+    X = [LabelMap(labels, spacing=step) for step in (0.98, 1, 1.02)]
+    for eroded in Morphology("erosion").fit_transform(X):
+        assert_array_equal(eroded, run(labels, "erosion", 1))
+
+
 def test_closing_does_not_pull_an_object_to_the_edge():
     labels = np.pad(np.ones((5, 9), int), 1)
     assert_array_equal(run(labels, "closing", 3), labels)
@@ -79,15 +86,8 @@ def test_closing_does_not_pull_an_object_to_the_edge():
 def test_holes_go_to_the_innermost_label():
     labels = np.pad(np.pad(np.pad([[0]], 1, constant_values=9), 1), 1, constant_values=4)
     assert_array_equal(run(labels, "fill_holes"), np.pad(np.full((3, 3), 9), 2, constant_values=4))
-    assert run(labels, "fill_holes", max_hole_size=0.25, spacing=0.5)[3].tolist() == [
-        4,
-        0,
-        9,
-        9,
-        9,
-        0,
-        4,
-    ]
+    small_only = run(labels, "fill_holes", max_hole_size=0.25, spacing=0.5)
+    assert small_only[3].tolist() == [4, 0, 9, 9, 9, 0, 4]
     assert run(labels, "fill_holes", labels=[4])[3].tolist() == [4, 4, 9, 4, 9, 4, 4]
 
 
@@ -112,9 +112,11 @@ def test_only_chosen_labels_grow_and_only_inside_the_mask():
     ("parameters", "message"),
     [
         ({"operation": "erode"}, "'erosion'"),
+        ({"operation": np.ones((3, 3))}, "operation must be"),
         ({"radius": -1}, "radius"),
         ({"radius": np.nan}, "radius"),
         ({"radius": 500}, r"X\[0\].*physical units"),
+        ({"radius": 2, "spacing": 10}, "nothing would change"),
         ({"element": "disk"}, "'ball'"),
         ({"element": np.ones((2, 2))}, "odd lengths"),
         ({"element": np.ones((3, 3, 3))}, "2-D boolean"),

@@ -4,8 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from skimage import draw, measure
 
-from segestimators import LabelMap, Skeletonizer
-from segestimators.regions._skeletonizer import measure_skeleton
+from segestimators import LabelMap, Skeletonizer, measure_skeleton
 
 
 def skeleton(labels, spacing=None, **parameters):
@@ -44,6 +43,13 @@ def test_a_bar_of_any_width_becomes_its_axis(width, axis):
 def test_a_disc_becomes_little_more_than_its_centre():
     y, x = np.ogrid[-25:26, -25:26]
     assert np.abs(np.argwhere(skeleton(np.hypot(y, x) < 24)) - 25).max() <= 3
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_single_slice_is_thinned_like_a_picture(axis):
+    blobs = ndimage.gaussian_filter(np.random.default_rng(0).random((80, 80)), 4) > 0.5
+    found = skeleton(np.expand_dims(blobs, axis), np.insert([1.0, 1.0], axis, 0.1))
+    assert_array_equal(np.squeeze(found), skeleton(blobs))
 
 
 def test_thinning_follows_the_physical_shape():
@@ -92,6 +98,11 @@ def test_positions_are_indices_into_the_stored_array():
     branches, junctions = measure_skeleton(LabelMap(cross, affine=affine))
     assert_allclose(junctions.to_numpy(), [[1, 6, 3, 4, 7]])
     assert_allclose(sorted(branches.length), [3, 4, 5, 9, 14, 24])
+
+
+def test_a_whole_list_of_results_is_refused():
+    with pytest.raises(TypeError, match="one skeleton"):
+        measure_skeleton(Skeletonizer().fit_transform([np.eye(5)]))
 
 
 def test_an_empty_map_gives_empty_tables():

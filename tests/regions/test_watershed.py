@@ -3,11 +3,13 @@ import csv
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import ndimage
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from segestimators import (
+    BoundarySegmenter,
     GlobalThreshold,
     Image,
     LabelMap,
@@ -16,7 +18,6 @@ from segestimators import (
     Watershed,
     instance_f1,
 )
-from segestimators.compose._boundaries import BoundarySegmenter
 from segestimators.core import BaseImageTransformer, FeatureMap
 from segestimators.regions._watershed import BOUNDARY
 
@@ -74,6 +75,33 @@ def test_one_giant_does_not_make_specks_of_the_rest():
     assert split(truth > 0).max() == 9
 
 
+def test_small_cells_among_large_ones_are_kept_and_split():
+    large = [(35, 35 + 70 * column) for column in range(4)]
+    pairs = [(80, 20 + 40 * column + shift) for column in range(3) for shift in (0, 8)]
+    truth = balls((90, 280), large + pairs, [30] * 4 + [5] * 6)
+    assert instance_f1([truth], [split(truth > 0)], iou=0.8) == 1
+
+
+def test_specks_are_judged_within_their_label():
+    puncta = balls((30, 50), [(2, 2), (27, 47)], 1.5) > 0
+    assert split((PAIR > 0) + puncta).max() == 2
+    assert split((PAIR > 0) + 614454277 * puncta).max() == 4
+
+
+def test_the_steps_of_thick_slices_do_not_cut_a_rod():
+    points = np.moveaxis(np.indices((16, 20, 70)), 0, -1) * (3, 1, 1) - (25, 10, 35)
+    direction = np.array([np.sin(0.3), 0, np.cos(0.3)])
+    along = points @ direction
+    rod = (abs(along) < 30) & (np.linalg.norm(points - along[..., None] * direction, axis=-1) < 6)
+    assert split(LabelMap(rod, spacing=(3, 1, 1))).max() == 1
+
+
+@pytest.mark.parametrize("thickness", [0.01, 10])
+def test_the_thickness_of_a_single_slice_does_not_matter(thickness):
+    blobs = ndimage.gaussian_filter(np.random.default_rng(0).random((60, 60)), 2) > 0.5
+    assert_array_equal(split(LabelMap(blobs[None], spacing=(thickness, 1, 1)))[0], split(blobs))
+
+
 def test_specks_go_unless_min_size_keeps_them():
     mask = PAIR > 0
     mask[0, 0] = True
@@ -100,19 +128,27 @@ def test_seeds_keep_their_ids_and_other_pieces_follow():
 
 def test_seeds_of_one_id_mark_one_object_each():
     mask, seeds = np.pad(np.ones((9, 40)), 2), np.full((13, 44), -1)
-    seeds[6, [10, 33]] = 1
+    seeds[6, [10, 33]] = seeds[0, 0] = 1  # the stray click takes no number
     found = split(LabelMap(mask, like=Image(mask, seeds=seeds)))
     assert found[6, [2, 20, 23, 41]].tolist() == [1, 1, 2, 2]
 
 
-def test_doubtful_objects_are_dropped_only_beside_confident_ones():
-    def soft(first, second):
-        chance = np.array([0.1, first, second])[balls((30, 60), [(15, 15), (15, 45)], [10, 8])]
-        return ProbabilityMap(np.stack([1 - chance, chance], axis=-1))
+def soft(first, second, last_class):
+    """Two discs, each with its probabilities of class 1 and of ``last_class``."""
+    chances = np.array([[0.1, 0], first, second])[balls((30, 60), [(15, 15), (15, 45)], [10, 8])]
+    return ProbabilityMap(np.dstack([1 - chances.sum(axis=-1), chances]), [0, 1, last_class])
 
-    assert split(soft(0.95, 0.6)).max() == 1
-    assert split(soft(0.95, 0.6), min_confidence=0).max() == 2
-    assert split(soft(0.6, 0.6)).max() == 2
+
+def test_doubtful_objects_are_dropped_only_beside_confident_ones():
+    assert split(soft([0.95, 0], [0.6, 0], BOUNDARY)).max() == 1
+    assert split(soft([0.95, 0], [0.6, 0], BOUNDARY), min_confidence=0).max() == 2
+    assert split(soft([0.6, 0], [0.6, 0], BOUNDARY)).max() == 2
+
+
+def test_without_boundaries_doubt_counts_only_on_request_and_within_a_label():
+    assert split(soft([0.95, 0], [0.6, 0], 2)).max() == 2
+    assert split(soft([0.95, 0], [0.6, 0], 2), min_confidence=0.7).max() == 1
+    assert split(soft([0.95, 0], [0, 0.6], 2), min_confidence=0.7).max() == 2
 
 
 def test_a_hard_boundary_class_cuts_where_there_is_no_neck():
