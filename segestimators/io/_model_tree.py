@@ -100,7 +100,7 @@ class Encoder:
             self._name_by_id[id(target)] = name
         return self._name_by_id[id(target)]
 
-    def _note_plugins(self, attributes: dict[str, Any]) -> None:
+    def _note_plugins(self, attributes: Mapping[str, Any]) -> None:
         """List plugins that are used only by name, so that loading can miss them at once."""
         for parameter in _PLUGGED.keys() & attributes.keys():
             kind, given = _PLUGGED[parameter], attributes[parameter]
