@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._runtime.parameters import check_choice, check_number
 from ..core import BaseImageTransformer, Image
 from . import _moves
 from ._contrast import divide_by_length
@@ -14,7 +15,6 @@ from ._edges import GridEdges, neighbour_steps
 from ._label_costs import MAX_CAPACITY, check_label_costs
 from ._minimize import minimize_on_edges
 from ._noise import estimate_noise
-from ._parameters import check_choice, check_number
 from ._restoration import Penalty, restore, step_cost
 from ._seeds import fill_from_nearest
 from ._solvers import get_solver
@@ -89,13 +89,13 @@ class MRFDenoiser(BaseImageTransformer):
         self.solver = solver
 
     def _fit(self, images: Any, labels: Any) -> None:
-        check_choice(self.penalty, "penalty", list(DEFAULT_SMOOTHNESS))
+        check_choice(self.penalty, "penalty", DEFAULT_SMOOTHNESS)
         check_choice(self.method, "method", ["auto", "expansion", "swap"])
         if self.smoothness is not None:
             check_number(self.smoothness, "smoothness")
         if self.noise is not None:
-            check_number(self.noise, "noise", positive=True)
-        check_number(self.truncation, "truncation", positive=True, highest=math.inf)
+            check_number(self.noise, "noise", inclusive=False)
+        check_number(self.truncation, "truncation", inclusive=False, most=math.inf)
         get_solver(self.solver)
         if self.levels is not None and not _are_levels(self.levels):
             raise ValueError(

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_scalar
 
+from .._runtime.parameters import check_number
 from .._runtime.threads import map_threads
 from ..core import NO_LABEL, BaseMap, ProbabilityMap
 from ._colours import colour_contrast, standard_colours
 from ._contrast import divide_by_length, step_lengths
-from ._parameters import check_number
 from ._paths import lowest_barriers
 from ._seeds import BaseSeededSegmenter, encode_seeds, seed_islands, warn_of_lone_label
 
@@ -77,10 +77,10 @@ class FuzzyConnectedness(BaseSeededSegmenter):
         self.n_jobs = n_jobs
 
     def _check_parameters(self) -> None:
-        check_number(self.beta, "beta", positive=True)
+        check_number(self.beta, "beta", inclusive=False)
         check_scalar(self.denoising_steps, "denoising_steps", Integral, min_val=0)
-        check_number(self.min_strength, "min_strength", highest=1)
-        check_number(self.prior_weight, "prior_weight", positive=True)
+        check_number(self.min_strength, "min_strength", most=1)
+        check_number(self.prior_weight, "prior_weight", inclusive=False)
 
     def _segment(self, image: BaseMap) -> NDArray:
         paths = _Paths(self, image)

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._runtime.parameters import check_choice
 from ._edges import GridEdges
-from ._parameters import check_choice
 
 METHODS = ("expansion", "swap")
 ROUNDING = 1e-6  # relative; a metric stored as float32 must still pass
@@ -13,7 +13,7 @@ MAX_CAPACITY = 1e30  # sums of these stay finite in float32
 
 def check_method(method: str) -> None:
     """Refuse an unknown kind of move."""
-    check_choice(method, "method", list(METHODS))
+    check_choice(method, "method", METHODS)
 
 
 def check_label_costs(matrix: ArrayLike, n_labels: int, method: str, *, name: str) -> NDArray:

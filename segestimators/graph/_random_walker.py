@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
+from .._runtime.parameters import check_number
 from ..core import NO_LABEL, BaseMap, ProbabilityMap
 from ._colours import colour_contrast, standard_colours
 from ._contrast import divide_by_length
 from ._dirichlet import Dirichlet, check_fits
 from ._edges import GridEdges
-from ._parameters import check_number
 from ._seeds import BaseSeededSegmenter, encode_seeds, seed_islands, warn_of_lone_label
 
 # Added to every weight, so that no region is cut off and float64 still resolves the weakest edge.
@@ -81,8 +81,8 @@ class RandomWalker(BaseSeededSegmenter):
     def _check_parameters(self) -> None:
         check_number(self.beta, "beta")
         check_scalar(self.denoising_steps, "denoising_steps", Integral, min_val=0)
-        check_number(self.prior_weight, "prior_weight", positive=True)
-        check_number(self.tol, "tol", positive=True, highest=1)
+        check_number(self.prior_weight, "prior_weight", inclusive=False)
+        check_number(self.tol, "tol", inclusive=False, most=1)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
 
     def _edges(self, sample: BaseMap) -> GridEdges:

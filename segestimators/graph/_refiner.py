@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_scalar
 
+from .._runtime.parameters import check_number
 from ..core import (
     NO_LABEL,
     BaseSegmenter,
@@ -124,8 +125,7 @@ class GraphCutRefiner(BaseSegmenter):
         is_number = isinstance(strength, Real) and 0 <= float(strength) < math.inf
         if not (is_number or (isinstance(strength, str) and strength == "auto")):
             raise ValueError(f'smoothness must be "auto" or a number >= 0, not {strength!r}.')
-        if not (isinstance(self.sigma, Real) and self.sigma > 0):
-            raise ValueError(f"sigma must be a number > 0, not {self.sigma!r}.")
+        check_number(self.sigma, "sigma", most=math.inf, inclusive=False)
         check_scalar(self.diagonal, "diagonal", (bool, np.bool_))
         check_method(self.method)
         get_solver(self.solver)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from sklearn.utils import check_scalar
 
+from .._runtime.parameters import check_number
 from .._runtime.threads import map_threads
 from ..core import NO_LABEL, BaseMap, ProbabilityMap, encode_labels
 from . import _moves
@@ -16,7 +17,6 @@ from ._colours import colour_contrast, diffuse, standard_colours
 from ._contrast import contrast_edges, divide_by_length, step_lengths
 from ._edges import neighbour_steps
 from ._minimize import minimize_on_edges
-from ._parameters import check_number
 from ._paths import shortest_distances
 from ._seeds import BaseSeededSegmenter, encode_seeds, fill_from_nearest, warn_of_lone_label
 from ._solvers import get_solver
@@ -120,7 +120,7 @@ class SeededGraphCut(BaseSeededSegmenter):
             check_scalar(getattr(self, name), name, Integral, min_val=1)
         for name in "connected", "diagonal":
             check_scalar(getattr(self, name), name, (bool, np.bool_))
-        check_number(self.sigma, "sigma", positive=True, highest=math.inf)
+        check_number(self.sigma, "sigma", inclusive=False, most=math.inf)
         get_solver(self.solver)
 
     def _segment(self, image: BaseMap) -> NDArray:

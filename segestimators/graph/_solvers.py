@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._runtime.extras import import_extra
+from .._runtime.parameters import check_choice
 from ._boykov_kolmogorov import (
     OUTSIDE,
     SINK,
@@ -19,7 +20,6 @@ from ._boykov_kolmogorov import (
     plant_trees,
 )
 from ._memory import check_memory
-from ._parameters import check_choice
 
 MAX_VOXELS = 2**31 - 1
 
@@ -139,7 +139,7 @@ SOLVERS: dict[str, type[Network]] = {"grid": GridNetwork, "pymaxflow": PyMaxflow
 
 def get_solver(name: str) -> type[Network]:
     """Look a solver up by name."""
-    check_choice(name, "solver", list(SOLVERS))
+    check_choice(name, "solver", SOLVERS)
     if name == "pymaxflow":
         _import_pymaxflow()  # now, rather than after a long fit
     return SOLVERS[name]
