@@ -8,8 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..core import NO_LABEL, Image, LabelMap, as_label_map, leaf_steps, sparse_labels
-from ..io import list_images, sample_name
-from ..io._folders import case_and_channel, gather_channels, open_case, part_of
+from ..io import case_and_channel, gather_channels, list_images, open_case, part_of, sample_name
 
 
 def files_by_name(paths: Iterable[Path]) -> dict[str, Path]:

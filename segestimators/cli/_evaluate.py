@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 from ..core import NO_LABEL, as_label_map
-from ..io._folders import part_of
+from ..io import part_of
 from ..metrics import DEFAULT_METRICS, evaluate, get_metric
 from ..plotting import write_report
 from ._cases import files_by_name, listing

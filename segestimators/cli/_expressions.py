@@ -10,7 +10,7 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 
 from ..core import leaf_steps
-from ..io._model_names import scikit_learn_classes
+from ..io import scikit_learn_classes
 from ..registry import all_estimators
 
 MOST_CHARACTERS = 10_000

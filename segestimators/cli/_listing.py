@@ -5,8 +5,7 @@ import textwrap
 from collections import defaultdict
 from typing import get_args
 
-from ..registry import all_estimators, catalogue
-from ..registry._lookup import Kind
+from ..registry import Kind, all_estimators, catalogue
 
 
 def overview() -> str:

@@ -17,7 +17,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._caching._digest import digest
+from .._caching import digest
 from .._formats import list_folder
 from .._runtime.progress import progress
 from ..core import BaseMap, WarpedAtlases, leaf_steps

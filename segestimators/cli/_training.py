@@ -13,9 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV, KFold, ParameterGrid, RandomizedSearchCV
 
 from ..core import BaseImageEstimator, as_label_map, leaf_steps
-from ..io import save_model
-from ..io._folders import pair_files, part_of
-from ..io._models import is_model
+from ..io import is_model, pair_files, part_of, save_model
 from ..metrics import get_scorer
 from ._cases import Reading
 from ._expressions import parse_candidates, suggestion

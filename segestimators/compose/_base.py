@@ -108,6 +108,9 @@ class BaseWrapper(BaseSegmenter):
     def _transform(self, sample: Any) -> Any:
         return apply(self.estimator_, sample)
 
+    def _score(self, y: Any, predicted: Any) -> float:
+        return leaf_steps(self.estimator_)[-1]._score(y, predicted)
+
     def _probabilities(self, sample: BaseMap) -> Any:
         return self._transform(sample)
 

@@ -81,10 +81,9 @@ class BoundarySegmenter(BaseWrapper):
             for one in objects
         ]
 
-    def score(self, X: Any, y: Any) -> float:
+    def _score(self, y: Any, predicted: Any) -> float:
         """Return the mean Dice of the object and boundary classes that ``y`` implies."""
-        samples = self._check(X, copy=False)
-        return super().score(samples, self._classes(check_targets(y, samples).items))
+        return super()._score(self._classes(check_targets(y, list(predicted)).items), predicted)
 
 
 def _derive_classes(objects: LabelMap, width: float) -> LabelMap:

@@ -15,9 +15,10 @@ from ._label_pairs import (
 )
 from ._label_values import NO_LABEL, encode_labels, unique_labels
 from ._overlap import Overlap, count_overlap, count_overlaps, macro_average
-from ._probability_map import ProbabilityMap
+from ._probability_map import ProbabilityMap, dense_classes
 from ._samples import LazySequence, as_object_array, check_samples, check_targets, read_sample
 from ._steps import leaf_steps
+from ._training import check_any_labelled, check_same_channels, check_two_classes, source_of
 from ._warped_atlases import WarpedAtlases
 
 __all__ = [
@@ -39,17 +40,22 @@ __all__ = [
     "as_image",
     "as_label_map",
     "as_object_array",
+    "check_any_labelled",
     "check_label_pairs",
+    "check_same_channels",
     "check_samples",
     "check_scored_labels",
     "check_targets",
+    "check_two_classes",
     "count_overlap",
     "count_overlaps",
+    "dense_classes",
     "encode_labels",
     "leaf_steps",
     "macro_average",
     "read_label_pairs",
     "read_sample",
+    "source_of",
     "sparse_labels",
     "unique_labels",
 ]

@@ -214,8 +214,11 @@ class BaseSegmenter(BaseImageEstimator):
         return self._run(self._probabilities, ProbabilityMap, image).argmax()
 
     def score(self, X: Any, y: Any) -> float:
-        """Return the foreground Dice coefficient, averaged over labels and then over images."""
-        return macro_average(Overlap.dice, count_overlaps(y, self.predict(X)))
+        """Return the mean foreground Dice, or ``instance_f1`` if the step numbers objects."""
+        return self._score(y, self.predict(X))
+
+    def _score(self, y: Any, predicted: Any) -> float:
+        return macro_average(Overlap.dice, count_overlaps(y, predicted))
 
 
 def _compute_labels(labels: LabelMap) -> LabelMap:

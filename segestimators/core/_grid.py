@@ -57,7 +57,9 @@ class Grid:
         if sizes.shape not in ((), (self.ndim,)) or not np.all((sizes > 0) & (sizes < np.inf)):
             raise ValueError(f"spacing must be 1 or {self.ndim} positive numbers, got {spacing!r}.")
         if affine is None:
-            affine = np.diag([*np.broadcast_to(sizes, self.ndim), 1])
+            self.spacing = tuple((sizes * np.ones(self.ndim)).tolist())
+            self._affine = np.diag([*self.spacing, 1])
+            return
         self._affine = np.array(affine, dtype=float)
         if self._affine.shape not in ((self.ndim + 1,) * 2, (4, 4)):
             raise ValueError(

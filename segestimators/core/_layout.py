@@ -16,6 +16,7 @@ class Layout(NamedTuple):
     ndim: int
     n_channels: int  # 0 for maps without a source image
     has_spacing: bool
+    has_position: bool
     is_scaled: bool  # whether reading a bare array as unit voxels would be a mistake
     is_turned: bool  # likewise, for reading its axes as the world's
 
@@ -27,6 +28,7 @@ class Layout(NamedTuple):
             samples[0].ndim,
             _n_channels(samples[0]),
             any(grid.has_spacing for grid in grids),
+            any(grid.has_position for grid in grids),
             any(map(_is_scaled, grids)),
             any(map(_is_turned, grids)),
         )
@@ -58,6 +60,13 @@ class Layout(NamedTuple):
             warnings.warn(
                 f"{sample.name} has spacing {grid.spacing}, but {others} had none and were taken "
                 "to have spacing 1. If they did not, fit on Image(data, spacing=...).",
+                stacklevel=2,
+            )
+        if not self.has_position and _is_turned(grid):
+            warnings.warn(
+                f"{sample.name} is stored turned or mirrored, but {others} had no orientation and "
+                "were taken to run along the world's axes. If they were stored as it is, fit on "
+                "their files or on Image(data, affine=...).",
                 stacklevel=2,
             )
 

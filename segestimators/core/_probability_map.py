@@ -19,6 +19,11 @@ SPARSE_CLASSES = 8
 SPARSE_FLOOR = 1e-3  # relative to the likeliest class
 
 
+def dense_classes(n_classes: int, n_voxels: int) -> int:
+    """Return how many probabilities of each voxel are kept in memory."""
+    return n_classes if 4 * n_classes * n_voxels <= DENSE_BYTES else min(n_classes, SPARSE_CLASSES)
+
+
 class _Probabilities(NamedTuple):
     table: Any  # (n_voxels, n_classes): a column-major or CSR array, or a function of rows
     classes: np.ndarray
@@ -77,7 +82,7 @@ class ProbabilityMap(BaseMap):
         made = cls.__new__(cls)
         made._inherit(like, like.shape)
         n_classes = np.size(classes)
-        if n_classes > SPARSE_CLASSES and 4 * n_classes * like.grid.size > DENSE_BYTES:
+        if dense_classes(n_classes, like.grid.size) < n_classes:
             made._content = _Probabilities(function, as_labels(np.asarray(classes)))
             return made
         table = np.empty((like.grid.size, n_classes), np.float32, order="F")

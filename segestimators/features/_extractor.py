@@ -8,7 +8,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core import BaseImageTransformer, FeatureMap, Grid, Image, ProbabilityMap, read_sample
+from ..core import (
+    BaseImageTransformer,
+    FeatureMap,
+    Grid,
+    Image,
+    ProbabilityMap,
+    read_sample,
+    source_of,
+)
 from ..preprocessing import fit_moments, standardize
 from ..registry import catalogue
 from ._filters import gaussian, intensity
@@ -33,10 +41,10 @@ class FeatureExtractor(BaseImageTransformer):
         Gaussian scales in physical units. By default 1, 2, 4, 8 and 16 times ``voxel_size_``.
     features : sequence of names or functions, optional
         From "intensity", "gaussian", "gradient", "gradient_magnitude", "laplacian",
-        "difference_of_gaussians", "hessian" and "structure_tensor" (the last two give
-        eigenvalues), or from plugins. By default all of these but "laplacian" and
-        "difference_of_gaussians", and "structure_tensor" only in 2-D. Only "gradient" changes
-        when the image is rotated in the world.
+        "difference_of_gaussians", "hessian" and "structure_tensor" (these two give eigenvalues)
+        and "patch" (5 x 5 or 3 x 3 x 3 values, sigma apart), or from plugins. By default all of
+        these but "laplacian", "difference_of_gaussians" and "patch", and "structure_tensor" only
+        in 2-D. Only "gradient" and "patch" change when the image is rotated in the world.
     position : bool, default=False
         Add each voxel's place along the world axes, from 0 to 1 across the field of view. Useful
         when all images show the same anatomy.
@@ -80,7 +88,7 @@ class FeatureExtractor(BaseImageTransformer):
         self.sigmas_ = tuple(sigmas.astype(float).tolist())
         if not self._functions() and not self.position:
             raise ValueError("features is empty. Name at least one, or set position=True.")
-        sources = (read_sample(_source_of(sample)) for sample in images.items)
+        sources = (read_sample(source_of(sample)) for sample in images.items)
         self.moments_ = fit_moments(sources, self.normalize)
 
     def _functions(self) -> list[tuple[str, Feature]]:
@@ -95,7 +103,7 @@ class FeatureExtractor(BaseImageTransformer):
 
     def _transform(self, sample: Image | ProbabilityMap) -> FeatureMap:
         _check_scale(self.sigmas_, sample)
-        channels = standardize(_source_of(sample), self.moments_)
+        channels = standardize(source_of(sample), self.moments_)
         channels.flags.writeable = False
         suffixes = [f"_c{index}" for index in range(len(channels))] if len(channels) > 1 else [""]
         functions = self._functions()
@@ -115,12 +123,6 @@ class FeatureExtractor(BaseImageTransformer):
                 ]
         reader = _Reader(planes, self.sigmas_, sample.grid, self.position, many_classes)
         return FeatureMap(reader, reader.names, like=sample)
-
-
-def _source_of(sample: Image | ProbabilityMap) -> Image:
-    if sample.source is None:
-        raise ValueError(f"{sample.name} has no image. Build the ProbabilityMap with like=image.")
-    return sample.source
 
 
 def _check_scale(sigmas: Sequence[float], sample: Image | ProbabilityMap) -> None:

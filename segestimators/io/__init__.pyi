@@ -1,8 +1,16 @@
 from ._folders import UnpairedFilesWarning as UnpairedFilesWarning
+from ._folders import case_and_channel as case_and_channel
+from ._folders import gather_channels as gather_channels
 from ._folders import list_images as list_images
 from ._folders import load_folder as load_folder
+from ._folders import open_case as open_case
+from ._folders import pair_files as pair_files
+from ._folders import part_of as part_of
 from ._folders import sample_name as sample_name
+from ._model_names import scikit_learn_classes as scikit_learn_classes
+from ._models import is_model as is_model
 from ._models import load_model as load_model
+from ._models import reloaded as reloaded
 from ._models import save_model as save_model
 from ._read import read_image as read_image
 from ._read import read_labels as read_labels

@@ -20,8 +20,7 @@ from sklearn.gaussian_process import kernels
 from sklearn.utils import all_estimators
 
 from ..core import BaseImageEstimator
-from ..registry import catalogue
-from ..registry._lookup import Kind
+from ..registry import Kind, catalogue
 
 BUILT_IN = "segestimators:builtin"
 KINDS = get_args(Kind)

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from sklearn.utils import check_scalar
 
+from .._runtime.parameters import check_choice
 from ._extra import torch_layer
-from ._parameters import check_choice
 from ._segmenter import BaseNetSegmenter
 
 

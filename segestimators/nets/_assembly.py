@@ -5,18 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from ..core import BaseMap, Grid, ProbabilityMap
+from ..core import BaseMap, Grid, ProbabilityMap, dense_classes
 from ..preprocessing import read_moved
 
-DENSE_BYTES = 2**29  # beyond this, each voxel keeps only its likeliest classes
-KEPT_CLASSES = 8
-
 Piece = tuple[tuple[slice, ...], np.ndarray, np.ndarray | None]
-
-
-def classes_to_keep(n_classes: int, grid: Grid) -> int:
-    """Return how many probabilities per voxel fit in memory."""
-    return n_classes if 4 * n_classes * grid.size <= DENSE_BYTES else min(n_classes, KEPT_CLASSES)
 
 
 def assemble(
@@ -27,7 +19,7 @@ def assemble(
     A piece is a box in world-axis order, its probabilities with classes last, and, if those are
     only the likeliest ones, their indices in ``classes``.
     """
-    n_kept = classes_to_keep(len(classes), grid)
+    n_kept = dense_classes(len(classes), grid.size)
     values = np.moveaxis(np.empty((n_kept, *grid.shape), np.float32), 0, -1)
     is_complete = n_kept == len(classes)
     codes = None if is_complete else np.empty(values.shape, np.min_scalar_type(len(classes)))

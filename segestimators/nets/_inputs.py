@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core import FeatureMap, Grid, Image, ProbabilityMap
+from ..core import FeatureMap, Grid, Image, ProbabilityMap, source_of
 from ..preprocessing import Moments, grid_with_spacing, move_channels, standardize
 
 SPACING_TOLERANCE = 0.03  # a smaller difference is not worth the blur of interpolating
@@ -35,16 +35,6 @@ def count_intensities(names: Sequence[str]) -> int:
     return sum(name.startswith(_INTENSITY) for name in names)
 
 
-def check_channel_names(sample: Any, expected: Sequence[str]) -> None:
-    names = channel_names(sample)
-    if names != tuple(expected):
-        differing = sorted(set(names) ^ set(expected))[:4] or "their order"
-        raise ValueError(
-            f"{sample.name} gives {len(names)} channels where the net reads {len(expected)}, "
-            f"differing in {differing}. Pass all samples through the same earlier steps."
-        )
-
-
 def signal(sample: Any) -> Image:
     """Return the channels that need standardising: the features, or else the intensities."""
     if isinstance(sample, FeatureMap):
@@ -52,9 +42,7 @@ def signal(sample: Any) -> Image:
         if not np.isfinite(values).all():
             raise ValueError(f"{sample.name} has NaN or infinite features. Correct that step.")
         return Image(values, channel_axis=-1, mask=sample.mask)
-    if sample.source is None:
-        raise ValueError(f"{sample.name} has no image. Build the ProbabilityMap with like=image.")
-    return sample.source
+    return source_of(sample)
 
 
 def world_spacing(grid: Grid) -> np.ndarray:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
+from .._runtime.parameters import check_choice
+
 _POSITIVE = {"min_val": 0, "include_boundaries": "neither"}
 # name: type, bounds, and whether None is allowed
 _SCALARS: dict[str, tuple[type, dict[str, Any], bool]] = {
@@ -36,11 +38,6 @@ def check_parameters(net: Any) -> None:
     check_choice(net.normalize, "normalize", ("auto", "image", "dataset", None))
     if net.patience and not net.validation_fraction:
         raise ValueError("patience needs validation images. Set validation_fraction, say to 0.2.")
-
-
-def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
 
 
 def per_axis(value: Any, name: str, ndim: int, kinds: str) -> np.ndarray:

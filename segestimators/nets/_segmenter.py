@@ -12,27 +12,30 @@ import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._caching import CachedResultsMixin, is_seeded, recall
+from .._runtime.seeds import draw_seed
 from ..core import (
     NO_LABEL,
     BaseSegmenter,
     FeatureMap,
     Image,
     ProbabilityMap,
+    check_any_labelled,
+    check_same_channels,
+    check_two_classes,
+    dense_classes,
     encode_labels,
     unique_labels,
 )
 from ..preprocessing import fit_moments, move_labels
-from ._assembly import assemble, classes_to_keep
+from ._assembly import assemble
 from ._extra import torch_layer
 from ._history import plot_history
 from ._inputs import (
     Case,
     channel_names,
-    check_channel_names,
     count_intensities,
     net_input,
     signal,
@@ -124,7 +127,7 @@ class BaseNetSegmenter(CachedResultsMixin, BaseSegmenter):
         check_parameters(self)
         layer = torch_layer(self)
         device = layer.Device(self.device, self.mixed_precision)
-        seed = check_random_state(self.random_state).randint(2**31)
+        seed = draw_seed(self.random_state)
         self.module_params_ = self._module_params()
         earlier = self._earlier_net()
         cases = self._read_and_plan(images, labels, earlier, device.kind)
@@ -189,18 +192,13 @@ class BaseNetSegmenter(CachedResultsMixin, BaseSegmenter):
     ) -> dict[int, Case]:
         """Read each labelled image once, and return it as the net sees it, by its index in X."""
         targets = {i: target for i, target in enumerate(labels) if target.max() != NO_LABEL}
-        if not targets:
-            raise ValueError("No voxel can train: all are labelled -1 or lie outside the masks.")
+        check_any_labelled(targets)
         self.classes_ = np.unique(np.concatenate([unique_labels(y) for y in targets.values()]))
-        if len(self.classes_) < 2:
-            raise ValueError(
-                f"Every training voxel has label {self.classes_[0]}. Label at least two "
-                "classes; if you painted scribbles, paint some background too."
-            )
+        check_two_classes(self.classes_)
         samples = [images[index].compute() for index in targets]
         self.channel_names_ = earlier.channel_names_ if earlier else channel_names(samples[0])
         for sample in samples:
-            check_channel_names(sample, self.channel_names_)
+            check_same_channels(sample, channel_names(sample), self.channel_names_)
 
         inherited = earlier.plan_ if earlier else {}
         self.plan_: Any = plan_input(self, samples, inherited)
@@ -290,7 +288,7 @@ class BaseNetSegmenter(CachedResultsMixin, BaseSegmenter):
         check_parameters(self)
         layer = torch_layer(self)
         sample = sample.compute()
-        check_channel_names(sample, self.channel_names_)
+        check_same_channels(sample, channel_names(sample), self.channel_names_)
         grid = working_grid(sample, self.plan_["spacing"])
         channels = net_input(sample, self.moments_, grid)
         device = layer.Device(self.device, self.mixed_precision)
@@ -302,7 +300,7 @@ class BaseNetSegmenter(CachedResultsMixin, BaseSegmenter):
                 overlap=self.overlap,
                 batch_size=self.batch_size or self.plan_["batch_size"],
                 mirror=self.plan_["mirror"] if self.test_time_augmentation else (),
-                n_kept=classes_to_keep(len(self.classes_), grid),
+                n_kept=dense_classes(len(self.classes_), grid.size),
                 device=device,
             )
             return assemble(pieces, self.classes_, grid, sample)

@@ -12,11 +12,12 @@ from sklearn.utils import check_scalar
 
 from .._caching import CachedStepMixin, is_seeded, recall
 from .._runtime.cluster import staying_here
+from .._runtime.seeds import generator, seeded_clone
 from .._runtime.threads import map_threads
-from ..core import BaseSegmenter, FeatureMap, LabelMap, ProbabilityMap
+from ..core import BaseSegmenter, FeatureMap, LabelMap, ProbabilityMap, check_two_classes
 from ._class_weights import check_class_weight, class_weights
 from ._sampling import Pixels, hold_out, sample_pixels
-from ._tables import apply_to_rows, check_channels, generator, seeded_clone
+from ._tables import apply_to_rows, check_channels
 
 HELD_OUT_PIXELS = 40_000
 RIDGE_NOISE = 0.03
@@ -36,11 +37,7 @@ class BasePixelClassifier(CachedStepMixin, BaseSegmenter):
         check_scalar(self.n_samples, "n_samples", Integral, min_val=2)
         check_class_weight(self.class_weight)
         pixels, rng = self._sample(images, labels)
-        if len(pixels.classes) < 2:
-            raise ValueError(
-                f"Every training voxel has label {pixels.classes[0]}. Label at least two "
-                "classes; if you painted scribbles, paint some background too."
-            )
+        check_two_classes(pixels.classes)
         self.classes_, self.channel_names_ = pixels.classes, pixels.channel_names
         with staying_here():
             self._learn(*hold_out(pixels, self.n_samples, rng), rng)

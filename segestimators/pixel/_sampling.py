@@ -8,7 +8,7 @@ import numpy as np
 
 from .._runtime.progress import progress
 from .._runtime.threads import map_threads
-from ..core import NO_LABEL, FeatureMap, Grid, encode_labels
+from ..core import NO_LABEL, FeatureMap, Grid, check_any_labelled, encode_labels
 from ._tables import check_channels, check_finite
 
 MIN_PIXELS_PER_CLASS = 32
@@ -46,8 +46,7 @@ def sample_pixels(
         present, codes = encode_labels(image_labels)
         counts = np.bincount(codes[codes != NO_LABEL], minlength=len(present))
         sizes.update(dict(zip(present.tolist(), counts.tolist(), strict=True)))
-    if not sizes:
-        raise ValueError("No voxel can train: all are labelled -1 or lie outside the masks.")
+    check_any_labelled(sizes)
     classes = np.array(sorted(sizes))
     class_sizes = np.array([sizes[label] for label in classes])
     shares = np.sqrt(class_sizes) / np.sqrt(class_sizes).sum()

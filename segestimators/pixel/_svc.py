@@ -6,6 +6,7 @@ import numpy as np
 from sklearn import svm
 from threadpoolctl import threadpool_limits
 
+from .._runtime.parameters import check_choice
 from .._runtime.threads import map_threads, split_range
 from ._classifier import BasePixelClassifier
 from ._kernel_sums import KERNELS, KernelSums
@@ -96,8 +97,7 @@ class SVC(BasePixelClassifier):
         self.n_jobs = n_jobs
 
     def _fit(self, images: Any, labels: Any) -> None:
-        if self.kernel not in KERNELS:
-            raise ValueError(f"kernel must be one of {KERNELS}, got {self.kernel!r}.")
+        check_choice(self.kernel, "kernel", KERNELS)
         if self.scaling not in ("auto", "learnt", "standard"):
             raise ValueError(
                 f"scaling must be 'auto', 'learnt' or 'standard', got {self.scaling!r}."

@@ -4,40 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils import check_random_state
 
 from .._runtime.threads import map_threads, split_range
-from ..core import FeatureMap
+from ..core import FeatureMap, check_same_channels
 
 CHUNK_PIXELS = 2**14
-
-
-def generator(random_state: Any) -> np.random.Generator:
-    """Turn a ``random_state`` parameter into a generator."""
-    return np.random.default_rng(check_random_state(random_state).randint(2**31))
-
-
-def seeded_clone(estimator: Any, rng: np.random.Generator) -> Any:
-    """Clone an estimator, seeding every ``random_state`` in it that the user left unset."""
-    estimator = clone(estimator)
-    unset = [
-        name
-        for name, value in sorted(estimator.get_params().items())
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    return estimator.set_params(**{name: int(rng.integers(2**31)) for name in unset})
 
 
 def check_channels(features: FeatureMap, expected: tuple[str, ...] | None) -> tuple[str, ...]:
     """Return the channels' names, which must be the ``expected`` ones if there are any."""
     names = features.channel_names
-    if expected is not None and names != expected:
-        differing = sorted(set(names) ^ set(expected))[:4] or "their order"
-        raise ValueError(
-            f"{features.name} has {len(names)} channels where training had {len(expected)}, "
-            f"differing in {differing}. Compute all features with the same fitted step."
-        )
+    if expected is not None:
+        check_same_channels(features, names, expected)
     return names
 
 

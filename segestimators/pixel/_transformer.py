@@ -9,9 +9,10 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.utils import check_scalar, get_tags
 
+from .._runtime.seeds import generator, seeded_clone
 from ..core import NO_LABEL, BaseImageTransformer, FeatureMap, LazySequence
 from ._sampling import repeat_rare, sample_pixels
-from ._tables import apply_to_rows, check_channels, generator, seeded_clone
+from ._tables import apply_to_rows, check_channels
 
 
 class PixelTransformer(BaseImageTransformer):

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._runtime.parameters import check_choice
 from ..core import BaseImageTransformer, FeatureMap, LabelMap
 from ._distances import Side, distances
 from ._label_step import label_array
@@ -47,8 +48,7 @@ class DistanceMap(BaseImageTransformer):
         self.closed_border = closed_border
 
     def _fit(self, images: Any, labels: Any) -> None:
-        if self.side not in list(_SIDES):
-            raise ValueError(f"side must be one of {list(_SIDES)}, got {self.side!r}.")
+        check_choice(self.side, "side", _SIDES)
 
     def _transform(self, sample: LabelMap) -> FeatureMap:
         labels, side = label_array(sample), _SIDES[self.side]

@@ -1,12 +1,12 @@
 """What the steps that read label maps have in common."""
 
 from collections.abc import Iterator
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
+from .._runtime.parameters import LARGEST, check_number
 from ..core import BaseSegmenter, Grid, LabelMap, encode_labels
 from ..metrics import instance_f1
 from ._distances import relative_steps
@@ -47,12 +47,10 @@ def label_boxes(labels: np.ndarray, margins: Any = 0) -> Iterator[tuple[int, tup
             yield label, tuple(slice(max(s.start - m, 0), s.stop + m) for s, m in sides)
 
 
-def check_amount(value: Any, name: str, *, most: float = np.inf) -> None:
+def check_amount(value: Any, name: str, *, most: float = LARGEST) -> None:
     """Refuse a length, size or share that is neither None nor a finite number from 0 up."""
-    if value is None or (isinstance(value, Real) and 0 <= float(value) <= most and value != np.inf):
-        return
-    span = "of 0 or more" if most == np.inf else f"from 0 to {most}"
-    raise ValueError(f"{name} must be None or a number {span}, got {value!r}.")
+    if value is not None:
+        check_number(value, name, most=most)
 
 
 def check_chosen(labels: Any) -> np.ndarray | None:
@@ -74,6 +72,5 @@ class InstanceSegmenter(BaseSegmenter):
         "check_odd_label_ids": "The result numbers objects, whatever ids their classes had.",
     }
 
-    def score(self, X: Any, y: Any) -> float:
-        """Return ``instance_f1``: objects match one to one where their IoU is at least 0.5."""
-        return instance_f1(y, self.predict(X))
+    def _score(self, y: Any, predicted: Any) -> float:
+        return instance_f1(y, predicted)

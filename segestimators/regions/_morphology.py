@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._runtime.parameters import check_choice
 from .._runtime.threads import map_threads
 from ..core import BaseSegmenter, LabelMap
 from ._distances import relative_steps, squared_distances
@@ -76,8 +77,7 @@ class Morphology(BaseSegmenter):
         self.labels = labels
 
     def _fit(self, images: Any, labels: Any) -> None:
-        if not isinstance(self.operation, str) or self.operation not in OPERATIONS:
-            raise ValueError(f"operation must be one of {OPERATIONS}, got {self.operation!r}.")
+        check_choice(self.operation, "operation", OPERATIONS)
         check_amount(self.radius, "radius")
         check_amount(self.max_hole_size, "max_hole_size")
         self.labels_ = check_chosen(self.labels)

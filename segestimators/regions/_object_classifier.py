@@ -6,10 +6,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_scalar
 
+from .._runtime.seeds import generator, seeded_clone
 from ..core import NO_LABEL, BaseSegmenter, LabelMap, read_sample
 from ..preprocessing import fit_moments, standardize
 from ._labeling import Runs
@@ -130,14 +131,8 @@ class ObjectClassifier(BaseSegmenter):
             )
         rows = np.concatenate(tables)
         self.centre_, self.spread_ = rows.mean(axis=0), _spreads(rows, self.feature_names_)
-        self.classifier_ = self._seeded_classifier().fit(self._scaled(rows), codes)
-
-    def _seeded_classifier(self) -> Any:
-        classifier, rng = clone(self.classifier), check_random_state(self.random_state)
-        for name, value in sorted(classifier.get_params().items()):
-            if name.split("__")[-1] == "random_state" and value is None:
-                classifier.set_params(**{name: int(rng.randint(2**31))})
-        return classifier
+        classifier = seeded_clone(self.classifier, generator(self.random_state))
+        self.classifier_ = classifier.fit(self._scaled(rows), codes)
 
     def _describe(self, objects: Objects, sample: LabelMap) -> pd.DataFrame:
         channels = None

@@ -5,11 +5,12 @@ group. This package imports nothing heavy.
 """
 
 from ._hooks import hookimpl
-from ._lookup import Catalogue, all_estimators, catalogue, get_estimator
+from ._lookup import Catalogue, Kind, all_estimators, catalogue, get_estimator
 from ._plugins import PluginWarning, temporary_plugin
 
 __all__ = [
     "Catalogue",
+    "Kind",
     "PluginWarning",
     "all_estimators",
     "catalogue",

@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.utils import get_tags
 
 from ..core import NO_LABEL, Image, LabelMap, ProbabilityMap, leaf_steps
-from ..io._models import reloaded
+from ..io import reloaded
 from ..metrics import dice_score, dice_scorer
 from ._harness import fitted, in_pipeline, make_data, raises, require, require_equal, values
 

@@ -10,9 +10,11 @@ from segestimators import (
     AtlasRegistrar,
     BaseSegmenter,
     ChannelUnion,
+    ConnectedComponents,
     CrossFitted,
     Ensemble,
     FeatureExtractor,
+    GlobalThreshold,
     GraphCutRefiner,
     Image,
     IntensityNormalizer,
@@ -220,3 +222,11 @@ def test_steps_after_label_fusion():
 def test_bad_parameters(step, message):
     with pytest.raises((TypeError, ValueError), match=message):
         step.fit_transform(X, y)
+
+
+def test_a_wrapper_scores_by_the_metric_of_the_step_inside():
+    objects = np.zeros((20, 20), int)
+    objects[2:8, 2:8], objects[12:18, 12:18] = 9, 4
+    image = np.float32(objects > 0)
+    counter = Resampled(make_pipeline(GlobalThreshold(), ConnectedComponents()), spacing=0.5)
+    assert counter.fit([image]).score([image], [objects]) == 1

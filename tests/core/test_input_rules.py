@@ -130,8 +130,8 @@ def test_other_libraries_images_agree_with_nibabel(tmp_path):
 def test_a_bare_array_is_refused_when_training_geometry_matters(geometry, message):
     with pytest.raises(ValueError, match=rf"X\[0\] has {message}"):
         FeatureExtractor().fit([Image(VOLUME, **geometry)]).transform([VOLUME])
-    with pytest.warns(UserWarning, match="had none"):
-        FeatureExtractor().fit([VOLUME]).transform([Image(VOLUME, spacing=0.2)])
+    with pytest.warns(UserWarning, match="training images of FeatureExtractor had no"):
+        FeatureExtractor().fit([VOLUME]).transform([Image(VOLUME, **geometry)])
 
 
 @pytest.mark.parametrize("ids", [[0, 1, 2], [0, 3, 255]])

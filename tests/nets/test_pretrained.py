@@ -85,6 +85,10 @@ def test_a_saved_configuration_cannot_ask_for_code(resnet):
     extra = {"auto_map": {"AutoBackbone": "own.Model"}, "attn_implementation": "unknown"}
     changed.config_ = json.dumps(json.loads(step.config_) | extra)
     assert_array_equal(changed.transform([RGB])[0], step.transform([RGB])[0])
+    changed = pickle.loads(pickle.dumps(step))
+    changed.config_ = json.dumps({"model_type": "bert"})
+    with pytest.raises(ValueError, match="not one of AutoBackbone's own"):
+        changed.transform([RGB])[0].compute()
 
 
 def test_fitted_steps_need_the_folder_no_more(resnet, quick, blobs):

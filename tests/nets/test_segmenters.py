@@ -28,7 +28,7 @@ from segestimators import (
     UNet,
     load_folder,
 )
-from segestimators.nets import _assembly
+from segestimators.core import _probability_map
 
 LEARNS = {"max_epochs": 1, "steps_per_epoch": 50, "width": 8, "learning_rate": 0.03}
 
@@ -90,7 +90,7 @@ def test_135_classes_keep_their_likeliest_when_memory_is_short(quick, blobs, mon
     y = [np.arange(30 * 45).reshape(30, 45) // 10 * 3]
     net = UNet(**quick, patch_size=16).fit(X, y)
     dense = np.asarray(net.predict_proba(X)[0])
-    monkeypatch.setattr(_assembly, "DENSE_BYTES", 0)
+    monkeypatch.setattr(_probability_map, "DENSE_BYTES", 0)
     kept = dense * (dense >= np.sort(dense)[..., [-8]])
     assert_allclose(net.predict_proba(X)[0], kept / kept.sum(axis=-1, keepdims=True), atol=1e-5)
 
@@ -130,7 +130,7 @@ def test_it_reads_the_probabilities_of_an_earlier_step(quick, blobs):
     X = [ProbabilityMap(labels[..., None] == classes, classes, like=blank) for labels in y]
     net = UNet(**quick | LEARNS).fit(X[:1], y[:1])
     assert net.score(X[1:], y[1:]) > 0.9
-    with pytest.raises(ValueError, match=r"X\[0\] gives 1 channels where the net reads 4"):
+    with pytest.raises(ValueError, match=r"X\[0\] has 1 channels where training had 4"):
         net.predict([blank])
 
 

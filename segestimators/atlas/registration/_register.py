@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.utils import check_random_state
 
+from ..._runtime.parameters import check_choice
 from ...core import Image, as_image, read_sample
 from ...registry import catalogue
 from ._backend import RegistrationBackend, RegistrationError, RegistrationWarning
@@ -114,9 +115,8 @@ class Method:
 
     def __post_init__(self) -> None:
         catalogue("registration_backends").resolve(self.backend)
-        for name, choices in (("transform_type", TRANSFORM_TYPES), ("metric", _METRICS)):
-            if getattr(self, name) not in choices:
-                raise ValueError(f"{name} must be one of {choices}, got {getattr(self, name)!r}.")
+        check_choice(self.transform_type, "transform_type", TRANSFORM_TYPES)
+        check_choice(self.metric, "metric", _METRICS)
 
     def register(self, fixed: Image, moving: Image) -> Transform:
         """Run the backend on two results of ``single_channel``, and check its answer."""

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,6 +93,11 @@ class Backbone(nn.Module):
     def __init__(self, config: str) -> None:
         super().__init__()
         settings = json.loads(config, object_hook=_without_code)
+        kind = settings["model_type"]
+        known = import_module("transformers.models.auto.modeling_auto")
+        # The configurations of other types, and timm's wrapper, may ask the hub for a model.
+        if kind not in known.MODEL_FOR_BACKBONE_MAPPING_NAMES or kind == "timm_backbone":
+            raise ValueError(f"A {kind} model is not one of AutoBackbone's own. Try a ResNet.")
         self.config = _transformers().AutoConfig.for_model(**settings)
         self.model = _transformers().AutoBackbone.from_config(self.config, trust_remote_code=False)
         patch = getattr(self.config, "patch_size", None)

@@ -7,12 +7,13 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.utils import check_scalar
 
+from ..._runtime.parameters import check_choice
+from ..._runtime.seeds import generator
 from ..._runtime.threads import map_threads
 from ...core import BaseSegmenter, FeatureMap, Image, ProbabilityMap, read_sample
 from ...core._feature_map import row_blocks
 from .._histogram import Histogram
-from .._options import check_option
-from .._tables import check_channels, generator
+from .._tables import check_channels
 from ._classes import count_pairs, find_classes, match_classes
 from ._points import (
     Model,
@@ -49,7 +50,7 @@ class ClusterSegmenter(BaseSegmenter):
     def _check_parameters(self) -> None:
         if self.n_clusters is not None:
             check_scalar(self.n_clusters, "n_clusters", Integral, min_val=1, max_val=MOST_CLUSTERS)
-        check_option(self.scope, "scope", ("auto", "image", "dataset"))
+        check_choice(self.scope, "scope", ("auto", "image", "dataset"))
         check_scalar(self.n_samples, "n_samples", Integral, min_val=100)
 
     def _fit(self, images: Any, labels: Any) -> None:

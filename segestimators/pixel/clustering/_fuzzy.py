@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.utils import check_scalar
 
-from .._options import check_number
+from ..._runtime.parameters import check_number
 from ._base import SoftClusterSegmenter
 from ._points import Model, Points, squared_distances
 
@@ -71,9 +71,9 @@ class FuzzyCMeansSegmenter(SoftClusterSegmenter):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self.fuzziness is not None:
-            check_number(self.fuzziness, "fuzziness", 1, inclusive=False)
+            check_number(self.fuzziness, "fuzziness", least=1, inclusive=False)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
-        check_number(self.tol, "tol", 0)
+        check_number(self.tol, "tol")
 
     def _exponent(self, n_channels: int) -> float:
         return float(self.fuzziness or min(2, 1 + 3 / n_channels))

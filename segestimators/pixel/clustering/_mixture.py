@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.utils import check_scalar
 
+from ..._runtime.parameters import check_choice, check_number
 from ..._runtime.threads import map_threads
 from ...core import FeatureMap, Image, ProbabilityMap
-from .._options import check_number, check_option
 from ._base import SoftClusterSegmenter, is_empty, k_means
 from ._field import Lattice, MeanField, as_map, with_every_entry
 from ._gaussians import fit_gaussians, log_density, log_likelihoods, posteriors
@@ -100,11 +100,11 @@ class GaussianMixtureSegmenter(SoftClusterSegmenter):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_number(self.smoothness, "smoothness", 0)
-        check_option(self.covariance_type, "covariance_type", ("auto", "full", "tied", "diag"))
-        check_number(self.prior_weight, "prior_weight", 0)
+        check_number(self.smoothness, "smoothness")
+        check_choice(self.covariance_type, "covariance_type", ("auto", "full", "tied", "diag"))
+        check_number(self.prior_weight, "prior_weight")
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
-        check_number(self.tol, "tol", 0)
+        check_number(self.tol, "tol")
 
     def _fit_clusters(self, images: Any, labels: Any) -> None:
         if not isinstance(images.items[0], ProbabilityMap):

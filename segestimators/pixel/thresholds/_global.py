@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.utils import check_scalar
 
+from ..._runtime.parameters import check_choice
 from ...core import BaseSegmenter, Image, read_sample
 from .._brightness import brightness, check_channel
 from .._histogram import Histogram
-from .._options import check_option
 
 
 class GlobalThreshold(BaseSegmenter):
@@ -72,8 +72,8 @@ class GlobalThreshold(BaseSegmenter):
 
     def _fit(self, images: Any, labels: Any) -> None:
         check_scalar(self.n_classes, "n_classes", Integral, min_val=2, max_val=256)
-        check_option(self.objects, "objects", ("bright", "dark"))
-        check_option(self.scope, "scope", ("image", "dataset"))
+        check_choice(self.objects, "objects", ("bright", "dark"))
+        check_choice(self.scope, "scope", ("image", "dataset"))
         check_channel(self.channel, self.n_channels_)
         self.thresholds_: np.ndarray | None = None
         if not (isinstance(self.threshold, str) and self.threshold == "otsu"):

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..._runtime.parameters import LARGEST, check_choice, check_number
 from ...core import BaseSegmenter, Image
 from .._brightness import brightness, check_channel
-from .._options import check_number, check_option
 from ._seeding import follow_edges
 from ._survey import Survey, survey
 from ._windows import SKIPPED, WHITE, darker_than_window, to_levels
@@ -85,13 +85,13 @@ class LocalThreshold(BaseSegmenter):
         self.n_jobs = n_jobs
 
     def _fit(self, images: Any, labels: Any) -> None:
-        check_option(self.method, "method", DEFAULTS)
-        check_option(self.objects, "objects", ("auto", "dark", "bright"))
+        check_choice(self.method, "method", DEFAULTS)
+        check_choice(self.objects, "objects", ("auto", "dark", "bright"))
         check_channel(self.channel, self.n_channels_)
         if self.window is not None:
-            check_number(self.window, "window", 0, inclusive=False)
+            check_number(self.window, "window", inclusive=False)
         if self.k is not None:
-            check_number(self.k, "k", -np.inf if self.method == "niblack" else 0)
+            check_number(self.k, "k", least=-LARGEST if self.method == "niblack" else 0)
         if self.intensity_range is not None:
             limits = np.asarray(self.intensity_range, float)
             if limits.shape != (2,) or not -np.inf < limits[0] < limits[1] < np.inf:
