@@ -85,7 +85,7 @@ def nets_race(data):
     split = _hippocampus(data)
     for seconds in (30, 60, 120):
         yield Comparison(f"Hippocampus, ours, {seconds} s", {"UNet": _on_cpu(UNet, seconds, split)})
-    for seconds in (90, 180, 360):
+    for seconds in (180, 360):
         contenders = {"DynUNet, 16 to 128 filters": partial(_training_dynunet, seconds, split)}
         yield Comparison(f"Hippocampus, MONAI, {seconds} s", contenders)
 
