@@ -114,7 +114,7 @@ def _our_module(net):
 
 
 def _dynunet_of_our_size(net):
-    return net_peers.dynunet((16, 32, 48, 96), net.ndim_, len(net.classes_))
+    return net_peers.dynunet((16, 32, 64, 128), net.ndim_, len(net.classes_))
 
 
 @job
