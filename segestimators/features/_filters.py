@@ -1,7 +1,7 @@
 """The built-in features. Derivatives are multiplied by sigma, so they carry no unit of length."""
 
 from functools import reduce
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from .._kernels.smoothing import TRUNCATE
 from .._kernels.smoothing import gaussian as smooth
 from ._eigenvalues import eigenvalues
 from ._scale_space import ScaleSpace
+
+PATCH_RADIUS = {2: 2, 3: 1}  # by dimension: 25 or 27 samples
 
 
 def intensity(block: ScaleSpace, sigma: float) -> list[np.ndarray]:
@@ -69,3 +71,15 @@ def structure_tensor(block: ScaleSpace, sigma: float) -> list[np.ndarray]:
     window = np.divide(sigma, block.spacing)
     pairs = combinations_with_replacement(slopes, 2)
     return eigenvalues([smooth(first * second, window, rows=rows) for first, second in pairs])
+
+
+def patch(block: ScaleSpace, sigma: float) -> list[np.ndarray]:
+    """The 5 x 5 or 3 x 3 x 3 values around the voxel, sigma apart along the world axes.
+
+    The last axis runs fastest. Where samples skip voxels, smoothing first prevents aliasing; at a
+    sigma of one voxel they are the voxels themselves.
+    """
+    radius = PATCH_RADIUS[block.ndim]
+    lattice = np.array(list(product(range(-radius, radius + 1), repeat=block.ndim)))
+    blur = np.sqrt(np.maximum(sigma**2 - np.square(block.spacing), 0)) / 2
+    return block.neighbours(sigma * lattice, blur)

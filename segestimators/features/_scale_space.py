@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._kernels.simd import LANES, load, splat, store
 from .._kernels.smoothing import gaussian
@@ -75,6 +76,25 @@ class ScaleSpace:
         _differences(padded.ravel(), sum(steps), offsets, scale, out.reshape(-1, *self.shape[-2:]))
         return out
 
+    def neighbours(self, offsets: ArrayLike, blur: ArrayLike = 0) -> list[np.ndarray]:
+        """Return the values that lie at each of ``offsets``, along the world axes, from each voxel.
+
+        They are interpolated linearly, with mirrored edges, after smoothing by ``blur``: one
+        sigma, or one for each of the array's axes.
+        """
+        lengths = np.array(self._channel.shape)
+        steps = np.linalg.solve(self._grid.index_to_world[:-1, :-1], np.transpose(offsets)).T
+        # The mirrored image repeats. Rounding keeps whole steps whole despite a header's noise.
+        steps = np.round((steps + lengths) % (2 * lengths) - lengths, 4)
+        margins = np.ceil(np.abs(steps).max(axis=0)).astype(int)
+        lines = np.pad(np.arange(lengths[0]), margins[0], "symmetric")
+        lines = lines[self._rows.start : self._rows.stop + 2 * margins[0]]
+        rows = slice(lines.min(), lines.max() + 1)
+        smoothed = gaussian(self._channel, np.divide(blur, self.spacing), rows=rows)
+        widths = [(0, 0), *((margin, margin) for margin in margins[1:])]
+        padded = np.pad(smoothed[lines - rows.start], widths, "symmetric")
+        return [_window(padded, corner, self.shape) for corner in (steps + margins).tolist()]
+
     def _with_margin(self, margin: int) -> tuple[slice, slice]:
         start = max(self._rows.start - margin, 0)
         stop = min(self._rows.stop + margin, len(self._channel))
@@ -93,6 +113,17 @@ class ScaleSpace:
                 turned[0], turned[-1] = turned[1], turned[-2]
             self._padded[sigma] = padded
         return self._padded[sigma]
+
+
+def _window(array: np.ndarray, corner: Sequence[float], shape: Sequence[int]) -> np.ndarray:
+    """Cut out a box whose corner may lie between voxels."""
+    spans = zip(corner, shape, strict=True)
+    box = array[tuple(slice(math.floor(at), math.ceil(at) + length) for at, length in spans)]
+    for axis, at in enumerate(corner):
+        if share := at % 1:
+            before = (slice(None),) * axis
+            box = (1 - share) * box[(*before, slice(-1))] + share * box[(*before, slice(1, None))]
+    return box
 
 
 def _empty_with_slack(shape: tuple[int, ...]) -> np.ndarray:
