@@ -23,6 +23,7 @@ def segestimators_estimators() -> dict[str, str]:
         **_from("regions", "ObjectClassifier", "ScenarioSegmenter", "Skeletonizer", "Watershed"),
         **_from("atlas", "AtlasRegistrar", "LabelFuser", "ProbabilisticAtlas"),
         **_from("nets", "FCN", "NetSegmenter", "PretrainedFeatures", "SegNet", "UNet"),
+        **_from("nets", "DeepBeliefNetwork", "DeepBoltzmannMachine", "StackedAutoencoder"),
     }
 
 
@@ -38,6 +39,7 @@ def segestimators_features() -> dict[str, str]:
         "difference_of_gaussians",
         "hessian",
         "structure_tensor",
+        "patch",
     )
 
 

@@ -1,4 +1,4 @@
-"""Every registered estimator passes the kit, and the kit catches broken ones."""
+"""Every registered image estimator passes the kit, and the kit catches broken ones."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,11 @@ from sklearn.base import ClassifierMixin
 from segestimators import BaseSegmenter, LabelMap, all_estimators
 from segestimators.testing import check_estimator, parametrize_with_checks
 
+# These take tables, so their own tests run scikit-learn's checks in place of the kit.
+TABULAR = {"DeepBeliefNetwork", "DeepBoltzmannMachine", "StackedAutoencoder"}
 
-@parametrize_with_checks(all_estimators())
+
+@parametrize_with_checks(name for name in all_estimators() if name not in TABULAR)
 def test_registered_estimators_conform(estimator, check):
     check(estimator)
 

@@ -5,10 +5,10 @@ import textwrap
 from types import SimpleNamespace
 
 import pytest
+from sklearn.base import BaseEstimator
 
 import segestimators
 from segestimators import all_estimators, get_estimator, hookimpl
-from segestimators.core import BaseImageEstimator
 from segestimators.registry import PluginWarning, temporary_plugin
 
 
@@ -43,7 +43,7 @@ def test_exported_and_registered_estimators_are_the_same():
     estimators = {
         name: value
         for name, value in exported.items()
-        if isinstance(value, type) and issubclass(value, BaseImageEstimator)
+        if isinstance(value, type) and issubclass(value, BaseEstimator)
         if not name.startswith("Base")
     }
     registered = all_estimators()

@@ -7,6 +7,7 @@ from .devices import Device, seeded
 from .losses import DiceCrossEntropy, ValidationDice
 from .modules import FCNModule, SegNetModule, UNetModule
 from .schedule import Schedule
+from .tables import TableTrainer
 from .training import train
 from .weights import build_module, freeze, restore, start_from_prior, transfer, weights_of
 from .windows import slide
@@ -21,6 +22,7 @@ __all__ = [
     "PatchBatches",
     "Schedule",
     "SegNetModule",
+    "TableTrainer",
     "UNetModule",
     "ValidationDice",
     "backbone_config",
