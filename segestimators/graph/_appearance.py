@@ -8,7 +8,7 @@ from .._runtime.threads import map_threads, split_range
 MAX_SAMPLES = 4000  # per label
 SAMPLES_PER_PARAMETER = 4
 BLOCK_VOXELS = 2**14
-RIDGE = 1e-3  # added to each variance, as a share of the whole image's
+RIDGE = 1e-3  # added to each variance, as a share of the image's
 UNSEEN_COST = 1e9  # of a label that no voxel has
 
 

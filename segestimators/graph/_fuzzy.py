@@ -9,7 +9,7 @@ from sklearn.utils import check_scalar
 from .._runtime.parameters import check_number
 from .._runtime.threads import map_threads
 from ..core import NO_LABEL, BaseMap, ProbabilityMap
-from ._colours import colour_contrast, standard_colours
+from ._colours import Colours
 from ._contrast import divide_by_length, step_lengths
 from ._paths import lowest_barriers
 from ._seeds import BaseSeededSegmenter, encode_seeds, seed_islands, warn_of_lone_label
@@ -109,8 +109,7 @@ class _Paths:
             codes = seed_islands(codes, sample)
         self.codes = codes.ravel()
 
-        colours = standard_colours(sample)
-        self.edges = colour_contrast(colours, sample, denoising_steps=model.denoising_steps)
+        self.edges = Colours(sample).contrast(model.denoising_steps)
         for _, weights in self.edges:
             np.sqrt(weights, out=weights)
             weights += 1e-20  # zero would mean no edge

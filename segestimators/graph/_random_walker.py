@@ -9,7 +9,7 @@ from sklearn.utils import check_scalar
 
 from .._runtime.parameters import check_number
 from ..core import NO_LABEL, BaseMap, ProbabilityMap
-from ._colours import colour_contrast, standard_colours
+from ._colours import Colours
 from ._contrast import divide_by_length
 from ._dirichlet import Dirichlet, check_fits
 from ._edges import GridEdges
@@ -23,9 +23,9 @@ class RandomWalker(BaseSeededSegmenter):
     """Give the probability that a random walk from each voxel reaches each label's seeds first.
 
     The walk steps along the axes with weight ``(exp(-beta * Δ²) + 1e-10) / h²``. ``Δ`` is the step
-    in colour, or in features after a feature step, over the image's root-mean-square step, and
-    ``h`` is its length in the finest spacing. Ties go to the smallest label. A part of the mask
-    that holds no seed takes the label of the nearest one.
+    in colour, or in features after a feature step, over the image's root-mean-square step
+    (padding and outliers aside), and ``h`` is its length in the finest spacing. Ties go to the
+    smallest label. A part of the mask that holds no seed takes the label of the nearest one.
 
     Parameters
     ----------
@@ -86,8 +86,7 @@ class RandomWalker(BaseSeededSegmenter):
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
 
     def _edges(self, sample: BaseMap) -> GridEdges:
-        colours = standard_colours(sample)
-        edges = colour_contrast(colours, sample, denoising_steps=self.denoising_steps)
+        edges = Colours(sample).contrast(self.denoising_steps)
         for _, weights in edges:
             weights *= -self.beta
             np.maximum(weights, -60, out=weights)  # subnormal numbers are slow

@@ -13,8 +13,8 @@ from .._runtime.threads import map_threads
 from ..core import NO_LABEL, BaseMap, ProbabilityMap, encode_labels
 from . import _moves
 from ._appearance import Appearance
-from ._colours import colour_contrast, diffuse, standard_colours
-from ._contrast import contrast_edges, divide_by_length, step_lengths
+from ._colours import Colours
+from ._contrast import contrast_edges, count_axes, divide_by_length, step_lengths
 from ._edges import neighbour_steps
 from ._minimize import minimize_on_edges
 from ._paths import shortest_distances
@@ -135,12 +135,15 @@ class SeededGraphCut(BaseSeededSegmenter):
             len(neighbour_steps(sample.ndim, diagonal=self.diagonal)),
             other_bytes=8 * n_entries + _moves.estimate_bytes(seeds.size, n_entries),
         )
-        colours = standard_colours(sample)
+        colours = Colours(sample)
         placement, codes = self._placement(sample, colours, seeds, classes)
-        diffuse(colours, sample, 1)  # or a few seeds would teach their noise
-        appearance = Appearance(colours)
-        edges = contrast_edges(sample, sigma=self.sigma, diagonal=self.diagonal)
-        smoothness = SMOOTHNESS[sample.ndim] if self.smoothness is None else self.smoothness
+        colours.denoise(1)  # or a few seeds would teach their noise
+        appearance = Appearance(colours.scores)
+        edges = contrast_edges(
+            sample, sigma=self.sigma, diagonal=self.diagonal, typical=colours.typical
+        )
+        default = SMOOTHNESS[count_axes(sample.shape)]
+        smoothness = default if self.smoothness is None else self.smoothness
         pairwise = smoothness * (1 - np.eye(classes.size))
         inside = True if sample.mask is None else sample.mask
 
@@ -162,7 +165,7 @@ class SeededGraphCut(BaseSeededSegmenter):
         return classes[codes]
 
     def _placement(
-        self, sample: BaseMap, colours: NDArray, seeds: NDArray, classes: NDArray
+        self, sample: BaseMap, colours: Colours, seeds: NDArray, classes: NDArray
     ) -> tuple[NDArray[np.float32], NDArray]:
         """Give the costs that do not depend on appearance, and the codes to learn that from."""
         costs, codes = np.zeros((classes.size, *sample.shape), np.float32), seeds
@@ -174,7 +177,7 @@ class SeededGraphCut(BaseSeededSegmenter):
             _, likeliest = encode_labels(np.asarray(sample.argmax()), classes)
             codes = np.where(seeds == NO_LABEL, likeliest, seeds)
         elif self.locality > 0:
-            lengths = colour_contrast(colours, sample, denoising_steps=DENOISING_STEPS)
+            lengths = colours.contrast(DENOISING_STEPS)
             for (_, weights), length in zip(
                 lengths, step_lengths(lengths, sample.spacing), strict=True
             ):

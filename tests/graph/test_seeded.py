@@ -21,6 +21,7 @@ from segestimators import (
 )
 from segestimators.graph._contrast import contrast_edges
 from segestimators.graph._paths import shortest_distances
+from segestimators.graph._typical import typical_voxels
 
 each_method = pytest.mark.parametrize("method", [RandomWalker, SeededGraphCut, FuzzyConnectedness])
 
@@ -55,6 +56,50 @@ def test_heavy_noise_does_not_defeat_the_defaults(method):
     seeds[28:32, 28:40], seeds[2:6, 4:16] = 1, 0
     values = truth + 0.4 * np.random.default_rng(0).standard_normal(truth.shape)
     assert dice_score([truth], [segment(method(), Image(values, seeds=seeds))]) > 0.95
+
+
+@each_method
+@pytest.mark.parametrize(("width", "fill", "hot"), [(0, 0, 1e4), (6, -30, 0), (90, 0, 0)])
+def test_hot_pixels_and_padding_do_not_set_the_scale_of_contrast(method, width, fill, hot):
+    values, seeds, truth = boxes(noise=0.15)
+    values[-1, 0] += hot
+    padded = Image(
+        np.pad(values, width, constant_values=fill), seeds=np.pad(seeds, width, constant_values=-1)
+    )
+    found = segment(method(), padded)[width : width + 30, width : width + 36]
+    assert dice_score([truth], [found]) > 0.99
+
+
+def test_drawings_have_no_padding_and_marked_objects_are_no_outliers():
+    values, seeds, truth = boxes()
+    assert typical_voxels([truth], Image(truth, seeds=seeds)) is None
+    values[14, 9] = 1e4
+    assert typical_voxels([values], Image(values, seeds=seeds)) is None
+    assert_array_equal(typical_voxels([values], Image(values)), values < 1e4)
+
+
+@each_method
+def test_a_single_slice_is_segmented_like_a_picture(method):
+    values, seeds, _ = boxes(noise=0.5)
+    volume = Image(values[None], seeds=seeds[None], spacing=(0.05, 1, 1))
+    assert_array_equal(segment(method(), volume)[0], segment(method(), Image(values, seeds=seeds)))
+
+
+@each_method
+def test_features_outside_the_mask_may_be_nan(method):
+    values, seeds, truth = boxes()
+    mask = np.indices(truth.shape)[0] < 27
+    like = Image(values, seeds=seeds, mask=mask)
+    features = FeatureMap(np.where(mask, values, np.nan)[..., None], like=like)
+    assert_array_equal(segment(method(), features), truth)
+
+
+@pytest.mark.parametrize("method", [RandomWalker, FuzzyConnectedness])
+def test_seeds_survive_the_strongest_refiner(method):
+    values, seeds, _ = boxes(labels=(3, 7, 614454277))
+    seeds[27, 30] = 7
+    found = segment(make_pipeline(method(), GraphCutRefiner(1e4)), Image(values, seeds=seeds))
+    assert_array_equal(found[seeds >= 0], seeds[seeds >= 0])
 
 
 @each_method
