@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_scalar
 
 from .._runtime.parameters import check_choice, check_number
-from ..core import BaseImageTransformer, Image
+from ..core import BaseImageTransformer, Image, as_object_array
 from . import _moves
 from ._contrast import divide_by_length
 from ._edges import GridEdges, neighbour_steps
@@ -25,6 +26,7 @@ MAX_LEVELS = 2**16
 TABLE_LEVELS = 256
 # The noise assumed where none can be measured, as a share of the range: less than 8-bit rounding.
 FAINTEST_NOISE = 1e-3
+ROUNDING_NOISE = 1e-12  # a smaller share is only the rounding error of a clean image
 
 
 class MRFDenoiser(BaseImageTransformer):
@@ -33,7 +35,7 @@ class MRFDenoiser(BaseImageTransformer):
     Minimises ``(x - f)² / 2σ²`` summed over the voxels of ``f`` inside its mask, plus
     ``smoothness * V(|x(p) - x(q)| / σ)`` summed over all neighbours along the axes. ``V`` is
     divided by the neighbours' distance in the finest spacing, squared if ``V`` is quadratic.
-    Channels are restored one by one. The result is a float ``Image`` that keeps the mask.
+    Channels are restored one by one. The result is a float ``Image`` with no gaps, and so no mask.
 
     Parameters
     ----------
@@ -48,8 +50,10 @@ class MRFDenoiser(BaseImageTransformer):
         ``σ``, in the image's own units. None estimates it for each image and channel.
     levels : int or increasing array, default=None
         The intensities that the result may take, or how many to spread evenly over the image's
-        range. None spaces them by about ``σ / 4``; unless ``method`` is "auto", it takes at
-        most 256.
+        range. None spaces them by about ``σ / 4``, as far as 65,536 levels allow, or 256 unless
+        ``method`` is "auto".
+    keep_mask : bool, default=False
+        Set it if the mask marks a region of interest, to which later steps should keep.
     method : {"auto", "expansion", "swap"}, default="auto"
         "auto" mixes expansions with moves that shift voxels by the same number of levels. It
         suits every penalty, is exact without truncation, and needs no memory per level. The others
@@ -69,6 +73,10 @@ class MRFDenoiser(BaseImageTransformer):
     [[0.0, 0.0, 0.0, 0.0, 10.0, 10.0, 10.0, 8.0]]
     """
 
+    conformance_exemptions = {  # noqa: RUF012
+        "check_geometry": "It fills in the masked voxels, so by default the result has no mask."
+    }
+
     def __init__(
         self,
         smoothness: float | None = None,
@@ -77,6 +85,7 @@ class MRFDenoiser(BaseImageTransformer):
         truncation: float = 4.0,
         noise: float | None = None,
         levels: int | ArrayLike | None = None,
+        keep_mask: bool = False,
         method: str = "auto",
         solver: str = "grid",
     ) -> None:
@@ -85,6 +94,7 @@ class MRFDenoiser(BaseImageTransformer):
         self.truncation = truncation
         self.noise = noise
         self.levels = levels
+        self.keep_mask = keep_mask
         self.method = method
         self.solver = solver
 
@@ -96,12 +106,21 @@ class MRFDenoiser(BaseImageTransformer):
         if self.noise is not None:
             check_number(self.noise, "noise", inclusive=False)
         check_number(self.truncation, "truncation", inclusive=False, most=math.inf)
+        check_scalar(self.keep_mask, "keep_mask", (bool, np.bool_))
         get_solver(self.solver)
         if self.levels is not None and not _are_levels(self.levels):
             raise ValueError(
                 f"levels must be a count from 2 to {MAX_LEVELS}, or a list of that many "
                 f"increasing intensities, not {self.levels!r}."
             )
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return one lazy restored image per image, as a 1-D object array."""
+        restored = super().transform(X)
+        if self.keep_mask:
+            return restored
+        # Later steps would blank whatever lies outside a mask, and undo the inpainting.
+        return as_object_array(image._replace(mask=None) for image in restored)
 
     def _transform(self, image: Image) -> Image:
         restored = np.stack([self._restore(channel, image) for channel in image.channels()])
@@ -115,17 +134,21 @@ class MRFDenoiser(BaseImageTransformer):
         if lowest == highest and isinstance(self.levels, Integral | None):
             return np.full(image.shape, lowest)
         values = channel.astype(np.float64, order="C")
-        noise = self.noise or estimate_noise(values, image.mask)
-        noise = noise or FAINTEST_NOISE * (highest - lowest) or 1.0
-        levels = self._levels(lowest, highest, noise)
+        noise = self.noise or _default_noise(values, image.mask, highest - lowest)
+        levels = self._levels(known, noise)
         indices = self._minimize((values - lowest) / noise, (levels - lowest) / noise, image)
         return levels[indices]
 
-    def _levels(self, lowest: float, highest: float, noise: float) -> NDArray[np.float64]:
+    def _levels(self, known: NDArray, noise: float) -> NDArray[np.float64]:
         levels: Any = self.levels
+        lowest, highest = float(known.min()), float(known.max())
         if levels is None:
-            wanted = math.ceil(LEVELS_PER_DEVIATION * (highest - lowest) / noise) + 1
-            levels = min(wanted, MAX_LEVELS if self.method == "auto" else TABLE_LEVELS)
+            step = noise / LEVELS_PER_DEVIATION
+            levels = math.ceil((highest - lowest) / step) + 1
+            if levels > (most := MAX_LEVELS if self.method == "auto" else TABLE_LEVELS):
+                # Leave out levels that no voxel is near, or one outlier would coarsen them all.
+                used = np.unique(np.rint(np.subtract(known, lowest, dtype=float) / step))
+                levels = lowest + step * used if used.size <= most else most
         return np.array(levels, float) if np.ndim(levels) else np.linspace(lowest, highest, levels)
 
     def _penalty(self, levels: NDArray) -> Penalty:
@@ -167,6 +190,11 @@ class MRFDenoiser(BaseImageTransformer):
             start = fill_from_nearest(start, missing, image.spacing)
             observed[missing] = np.nan
         return restore(observed, start, levels, edges, penalty, solver=solver)
+
+
+def _default_noise(values: NDArray, mask: NDArray | None, span: float) -> float:
+    noise = estimate_noise(values, mask)
+    return noise if noise > ROUNDING_NOISE * span else FAINTEST_NOISE * span or 1.0
 
 
 def _are_levels(levels: Any) -> bool:

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
+from sklearn.pipeline import make_pipeline
 
 from benchmarks.jobs import denoising
 from benchmarks.jobs.graph import energy
-from segestimators import Image, MRFDenoiser
+from segestimators import GlobalThreshold, Image, MRFDenoiser
 from segestimators.graph._noise import estimate_noise
 
 
@@ -90,10 +91,51 @@ def test_defaults_remove_noise_at_any_intensity_scale(penalty, shape):
     assert np.std(restore(Image(1000 * noisy - 7), penalty=penalty) / 1000 - found) < 0.005
 
 
-def test_a_hot_pixel_does_not_coarsen_the_levels():
+@pytest.mark.parametrize(
+    ("outlier", "method"), [(300, "auto"), (-99999, "auto"), (300, "expansion")]
+)
+def test_an_outlier_does_not_coarsen_the_levels(outlier, method):
     clean, noisy = drawing()
-    clean[2, 2] = noisy[2, 2] = 300
-    assert np.std(restore(noisy) - clean) < 0.05
+    clean[2, 2] = noisy[2, 2] = outlier
+    assert np.std(restore(noisy, method=method) - clean) < 0.05
+
+
+def test_rounding_error_is_not_taken_for_noise():
+    bowl = np.hypot(*np.indices((40, 40))) ** 2
+    assert_allclose(restore(bowl), bowl, atol=0.005 * bowl.max())
+
+
+def test_a_single_slice_is_restored_like_a_picture():
+    noisy = drawing()[1]
+    assert_allclose(restore(Image(noisy[None], spacing=(0.05, 1, 1)))[0], restore(noisy))
+
+
+def test_noise_is_removed_when_every_other_row_is_missing():
+    clean, noisy = drawing()
+    known = np.indices(clean.shape)[0] % 2 == 0
+    assert np.std((restore(Image(noisy, mask=known)) - clean)[known]) < 0.05
+
+
+def test_an_untruncated_quadratic_continues_shading_across_a_gap():
+    ramp, known = np.add.outer(np.arange(20), 2 * np.arange(20)), np.ones((20, 20), bool)
+    known[6:13, 7:14] = False
+    found = restore(Image(ramp, mask=known), penalty="quadratic", truncation=np.inf)
+    assert_allclose(found[~known], ramp[~known], atol=0.2)
+
+
+@pytest.mark.parametrize("keep_mask", [False, True])
+def test_later_steps_see_the_filled_voxels_unless_the_mask_is_kept(keep_mask):
+    clean, noisy = drawing()
+    known, seeds = np.ones(clean.shape, bool), np.where(clean == 1, 1, -1)
+    known[14:18, 10:20] = False
+    X = [Image(noisy, affine=[[0, -2, 7], [2, 0, 3], [0, 0, 1]], mask=known, seeds=seeds)]
+    model = make_pipeline(MRFDenoiser(keep_mask=keep_mask), GlobalThreshold(0.75)).fit(X)
+    assert_array_equal(model.predict(X)[0], (clean == 1) & (known | (not keep_mask)))
+    lazy = model[0].transform(X)[0]
+    for restored in lazy, lazy.compute():
+        assert_array_equal(restored.mask, known if keep_mask else None)
+        assert_array_equal(restored.affine, X[0].affine)
+        assert_array_equal(restored.seeds, seeds)
 
 
 def test_clean_and_constant_images_are_left_alone():
@@ -131,6 +173,12 @@ def test_both_solvers_agree():
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         restore(np.eye(4), **parameters)
+
+
+def test_the_house_meets_its_published_lower_bound(data):
+    # From https://vision.middlebury.edu/MRF/results/denoise/houseM/
+    problem = *denoising.read_problem(data, "house"), "house"
+    assert 0 <= energy(denoising.ours(*problem), *denoising.costs(*problem)) - 37_580_519.6 < 2
 
 
 def test_a_window_of_the_penguin_beats_pymaxflow(data):
