@@ -23,4 +23,5 @@ def check_number(
     if not is_within or (value == least and not inclusive):
         lower = f" {'>=' if inclusive else '>'} {least:g}" if least > -LARGEST else ""
         upper = f" and <= {most:g}" if most < LARGEST else ""
-        raise ValueError(f"{name} must be a finite number{lower}{upper}, got {value!r}.")
+        kind = "finite " if most < np.inf else ""
+        raise ValueError(f"{name} must be a {kind}number{lower}{upper}, got {value!r}.")

@@ -1,8 +1,8 @@
 """The kinds of map that flow through a pipeline, the input rules, and the base classes."""
 
-from ._base_map import BaseMap
+from ._base_map import BaseMap, naming
 from ._estimators import BaseImageEstimator, BaseImageTransformer, BaseSegmenter
-from ._feature_map import FeatureMap
+from ._feature_map import FeatureMap, row_blocks
 from ._grid import Grid
 from ._image import Image, as_image
 from ._label_map import LabelMap, as_label_map, sparse_labels
@@ -14,6 +14,7 @@ from ._label_pairs import (
     read_label_pairs,
 )
 from ._label_values import NO_LABEL, encode_labels, unique_labels
+from ._layout import finest_spacing
 from ._overlap import Overlap, count_overlap, count_overlaps, macro_average
 from ._probability_map import ProbabilityMap, dense_classes
 from ._samples import LazySequence, as_object_array, check_samples, check_targets, read_sample
@@ -51,10 +52,13 @@ __all__ = [
     "count_overlaps",
     "dense_classes",
     "encode_labels",
+    "finest_spacing",
     "leaf_steps",
     "macro_average",
+    "naming",
     "read_label_pairs",
     "read_sample",
+    "row_blocks",
     "source_of",
     "sparse_labels",
     "unique_labels",

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core import BaseMap, FeatureMap, Grid
-from ..core._layout import finest_spacing
+from ..core import BaseMap, FeatureMap, Grid, finest_spacing
 from ._edges import GridEdges, Step, edge_ends, neighbour_steps
 
 MAX_EXCESS = 100.0  # how far other voxels may lie from the typical range, in widths of it

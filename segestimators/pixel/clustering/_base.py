@@ -10,8 +10,7 @@ from sklearn.utils import check_scalar
 from ..._runtime.parameters import check_choice
 from ..._runtime.seeds import generator
 from ..._runtime.threads import map_threads
-from ...core import BaseSegmenter, FeatureMap, Image, ProbabilityMap, read_sample
-from ...core._feature_map import row_blocks
+from ...core import BaseSegmenter, FeatureMap, Image, ProbabilityMap, read_sample, row_blocks
 from .._histogram import Histogram
 from .._tables import check_channels
 from ._classes import count_pairs, find_classes, match_classes
