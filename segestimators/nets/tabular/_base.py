@@ -59,7 +59,8 @@ class BaseLayerwiseNet(
             table, labels = validate_data(self, X, y, dtype=FLOATS)
         labelled = np.arange(0) if y is None else labelled_rows(labels)
         for stale in ("classes_", "class_coef_", "class_intercept_"):
-            vars(self).pop(stale, None)
+            if hasattr(self, stale):
+                delattr(self, stale)
 
         self.visible_ = choose_visible(table, self.visible)
         self.mean_, self.scale_, self.whitening_ = fit_scaling(table, self.visible_, self.whiten)
