@@ -25,4 +25,5 @@ def seeded_clone(estimator: Any, rng: np.random.Generator) -> Any:
         for name, value in sorted(estimator.get_params().items())
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
-    return estimator.set_params(**{name: int(rng.integers(2**31)) for name in unset})
+    estimator.set_params(**{name: int(rng.integers(2**31)) for name in unset})
+    return estimator  # a FrozenEstimator's set_params returns None

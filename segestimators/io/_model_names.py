@@ -14,12 +14,12 @@ from functools import cache
 from typing import Any, get_args
 
 import numpy as np
-from sklearn import feature_selection, metrics, model_selection
+import sklearn
+from sklearn import feature_selection, metrics
+from sklearn.base import BaseEstimator
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.gaussian_process import kernels
-from sklearn.utils import all_estimators
 
-from ..core import BaseImageEstimator
 from ..registry import Kind, catalogue
 
 BUILT_IN = "segestimators:builtin"
@@ -63,17 +63,15 @@ _TYPES = {
 @cache
 def scikit_learn_classes() -> dict[str, type]:
     """Return scikit-learn's estimators, splitters and Gaussian-process kernels by name."""
-    others = {
-        name: member
-        for module in (model_selection, kernels)
-        for name, member in inspect.getmembers(module, inspect.isclass)
-        if hasattr(member, "get_n_splits") or issubclass(member, kernels.Kernel)
-    }
-    # The text vectorisers can be set to open files.
+    # Its own all_estimators() walks into a module that imports torch, which takes seconds.
+    modules = filter(inspect.ismodule, (getattr(sklearn, name) for name in sklearn.__all__))
     return {
         name: member
-        for name, member in [*all_estimators(), *others.items()]
-        if member.__module__.startswith("sklearn.") and not name.endswith("Vectorizer")
+        for module in (*modules, kernels)
+        for name, member in inspect.getmembers(module, inspect.isclass)
+        if hasattr(member, "get_n_splits") or issubclass(member, BaseEstimator | kernels.Kernel)
+        if member.__module__.startswith("sklearn.") and not name.startswith("_")
+        if not name.endswith("Vectorizer")  # these can be set to open files
     }
 
 
@@ -95,7 +93,7 @@ def _ours(name: str) -> Any:
         return pkgutil.resolve_name(HELPERS[name])
     package = importlib.import_module("segestimators")
     found = getattr(package, name) if name in package.__all__ else None
-    return found if inspect.isclass(found) and issubclass(found, BaseImageEstimator) else None
+    return found if inspect.isclass(found) and issubclass(found, BaseEstimator) else None
 
 
 def _metric(name: str) -> Any:

@@ -10,7 +10,7 @@ hookspec = pluggy.HookspecMarker("segestimators")
 
 @hookspec
 def segestimators_estimators() -> Any:
-    """Name subclasses of ``BaseSegmenter`` and ``BaseImageTransformer``."""
+    """Name subclasses of ``BaseSegmenter`` or ``BaseImageTransformer``, or tabular ones."""
 
 
 @hookspec

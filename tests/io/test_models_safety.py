@@ -16,9 +16,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import all_estimators
 
 import segestimators as seg
 from segestimators import hookimpl, load_model, save_model
+from segestimators.io import scikit_learn_classes
 from segestimators.io._model_bounds import TREE
 from segestimators.io._models import HEADER, reloaded
 from segestimators.pixel._kernel_sums import KernelSums
@@ -269,3 +271,10 @@ def test_other_indices_are_checked_also_in_saving(path):
         with pytest.raises(TypeError, match=r"would not load.*out of bounds"):
             save_model(model, path)
     assert path.read_bytes() == before
+
+
+def test_scikit_learns_estimators_are_known_by_name():
+    listed = {name for name, kind in all_estimators() if kind.__module__.startswith("sklearn.")}
+    for_text = {"CountVectorizer", "DictVectorizer", "HashingVectorizer", "TfidfVectorizer"}
+    unknown = listed - scikit_learn_classes().keys()
+    assert for_text <= unknown <= for_text | {"PatchExtractor", "TfidfTransformer"}

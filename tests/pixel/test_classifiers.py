@@ -4,12 +4,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from segestimators import (
     SVC,
@@ -168,3 +169,10 @@ def test_other_features_than_in_training_are_refused():
     values[3, 3, 1] = np.nan
     with pytest.raises(ValueError, match=r"gaussian\(1\) of X\[0\] has NaN"):
         model.predict([FeatureMap(values, model.channel_names_)])
+
+
+def test_a_frozen_transformer_is_used_as_it_is():
+    features = FeatureMap(np.arange(24.0).reshape(3, 4, 2))
+    frozen = FrozenEstimator(StandardScaler().fit([[0, 0], [4, 4]]))
+    (scaled,) = PixelTransformer(frozen).fit_transform([features])
+    np.testing.assert_allclose(scaled, (np.asarray(features) - 2) / 2)
