@@ -57,7 +57,7 @@ class BaseSuperResolver(BaseImageTransformer):
     patch_size: int = 24
     batch_size: int = 6
     depth: int = 4
-    width: int = 24
+    width: int = 32
     device: str = "auto"
     mixed_precision: Literal["auto"] | bool = "auto"
     memory: Any = None

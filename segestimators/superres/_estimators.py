@@ -50,7 +50,7 @@ class SMORE(BaseSuperResolver):
     patch_size : int, default=24
         Slices and pixels along the sides of a training patch.
     batch_size : int, default=6
-    depth, width : int, default=4, 24
+    depth, width : int, default=4, 32
         Residual blocks, and their channels.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
     mixed_precision : "auto" or bool, default="auto"

@@ -7,8 +7,9 @@ import numpy as np
 from ._lines import acquisition, along, centred, single
 from ._stack import Stack
 
-SHARES = np.linspace(0.2, 1, 9)  # thicknesses to try, over the slice spacing
-CONTIGUOUS = 0.85  # anatomy moves the estimate, so a larger share is no evidence of a gap
+SHARES = np.linspace(0.4, 1, 7)  # thicknesses to try, over the slice spacing
+# Anatomy moves the estimate by this share, and in-plane filters by this width in pixels.
+ANATOMY, FILTERS = 0.1, 1
 FEWEST_SLICES = 12
 MOST_LINES = 48
 DAMPING = 0.05  # of a slice's own weight; overlapping slices would otherwise amplify noise
@@ -41,7 +42,9 @@ def estimate_thickness(stack: Stack, profile: str) -> float:
         return stack.ratio
     # One in-plane axis is often blurrier, by filtering or resampling, and would suggest a gap.
     share = np.interp(0, np.maximum.accumulate(np.min(excess, axis=0)), SHARES)
-    return stack.ratio * (1 if share > CONTIGUOUS else float(share))
+    thickness = float(share) * stack.ratio
+    could_be_contiguous = np.hypot(thickness, FILTERS) > (1 - ANATOMY) * stack.ratio
+    return stack.ratio if could_be_contiguous else thickness
 
 
 def _excess_roughness(stack: Stack, profile: str, axis: int) -> np.ndarray:
