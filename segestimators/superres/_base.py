@@ -206,13 +206,9 @@ def _on_isotropic_grid(image: Image) -> Image:
     grid = isotropic_grid(image.grid)
     if grid is image.grid:
         return image
-    seeds, mask, move = (
-        image.seeds,
-        image.mask,
-        partial(move_labels, source=image.grid, output=grid),
-    )
+    move = partial(move_labels, source=image.grid, output=grid)
     return image._replace(
         grid=grid,
-        seeds=None if seeds is None else move(seeds),
-        mask=None if mask is None else move(mask.astype(np.int8)) > 0,
+        seeds=None if image.seeds is None else move(image.seeds),
+        mask=None if image.mask is None else move(image.mask.astype(np.int8)) > 0,
     )

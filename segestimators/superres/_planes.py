@@ -33,7 +33,7 @@ ORIENTATIONS = (
 def upsample(
     stack: Stack, tasks: Sequence[Task], nets: Sequence[Net], n_orientations: int, power: float
 ) -> np.ndarray:
-    """Return thin slices that agree with the thick ones."""
+    """Run the stages in turn, and return thin slices that agree with the thick ones."""
     volume, detailed, factor = stack.slices, stack.detailed, 1
     for task, net in zip(tasks, nets, strict=True):
         smooth = along(task.upsampling(volume.shape[1]), volume, 1)

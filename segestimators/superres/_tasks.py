@@ -9,7 +9,7 @@ from ._lines import centred, interpolation
 from ._slice_model import SliceModel
 from ._stack import Stack
 
-N_CENTRES = 2**17
+N_CENTRES = 2**17  # drawn once, and shared by all batches
 
 
 @dataclass(frozen=True)
