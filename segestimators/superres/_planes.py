@@ -74,7 +74,7 @@ def _misses(
 def _boxes(detailed: np.ndarray) -> Iterator[Box]:
     """Cut planes into batches, each cropped to where there is something to sharpen."""
     for batch in split_range(len(detailed), BATCH_PIXELS // detailed[0].size):
-        seen = detailed[batch].any(axis=0)
+        seen = detailed[batch].max(axis=0)
         if seen.any():
             yield batch, _span(seen.any(axis=1)), _span(seen.any(axis=0))
 
