@@ -1,6 +1,6 @@
 """Fourier burst accumulation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..core import Image, check_samples, read_sample
 SMOOTHING = 1 / 50  # of each axis of the spectrum
 
 
-def fourier_burst_accumulation(images: Sequence[Any], *, power: float = 11) -> Any:
+def fourier_burst_accumulation(images: Iterable[Any], *, power: float = 11) -> Any:
     """Merge aligned images, taking each frequency mostly from those in which it is strongest.
 
     Blur weakens frequencies and never strengthens them, so images blurred in different directions
@@ -39,6 +39,7 @@ def fourier_burst_accumulation(images: Sequence[Any], *, power: float = 11) -> A
     True
     """
     check_power(power, "power")
+    images = list(images) if isinstance(images, Iterator) else images  # they are read twice
     samples = [read_sample(sample) for sample in check_samples(images)]
     first, burst = samples[0], []
     for sample in samples:

@@ -23,7 +23,15 @@ def _ratios(grid: Grid) -> np.ndarray:
 def isotropic_grid(grid: Grid) -> Grid:
     """Return the grid of the result, which is ``grid`` itself if that is isotropic."""
     ratios = _ratios(grid)
-    return grid if ratios.max() == 1 else grid_with_spacing(grid, grid.spacing / ratios)
+    if ratios.max() == 1:
+        return grid
+    try:
+        return grid_with_spacing(grid, grid.spacing / ratios)
+    except ValueError as error:  # whose advice is about a parameter that does not exist here
+        raise ValueError(
+            f"{grid} is too large to make isotropic. Check that its spacings share one unit; "
+            "if they do, crop it or make its pixels coarser first."
+        ) from error
 
 
 def has_thick_slices(grid: Grid) -> bool:
@@ -70,13 +78,7 @@ class Stack:
             slices = slices[:, *nearest]
         slices = np.ascontiguousarray(slices)
         detailed = inside & (slices > slices.min(axis=(1, 2, 3), keepdims=True)).any(axis=0)
-        for axis in np.flatnonzero(ratios[1:] > 1) + 1:
-            length = inside.shape[axis]
-            positions = centred(lengths[axis], 1 / ratios[axis], length)
-            slices = along(interpolation(positions, length), slices, axis + 1)
-            closest = np.rint(positions).clip(0, length - 1).astype(int)
-            inside, detailed = inside.take(closest, axis), detailed.take(closest, axis)
-        return cls(
+        stack = cls(
             slices,
             inside,
             detailed,
@@ -88,6 +90,18 @@ class Stack:
             grid=grid,
             order=order,
         )
+        for axis in np.flatnonzero(ratios[1:] > 1) + 1:
+            stack._interpolate(axis, centred(lengths[axis], 1 / ratios[axis], inside.shape[axis]))
+        return stack
+
+    def _interpolate(self, axis: int, positions: np.ndarray) -> None:
+        """Resample an axis of the slices, without letting the spline ring into empty voxels."""
+        length, is_empty = self.inside.shape[axis], self._empty_at(positions, axis)
+        self.slices = along(interpolation(positions, length), self.slices, axis + 1)
+        np.copyto(self.slices, self.floor(), where=is_empty)
+        closest = np.rint(positions).clip(0, length - 1).astype(int)
+        self.inside = self.inside.take(closest, axis)
+        self.detailed = self.detailed.take(closest, axis)
 
     @property
     def n_slices(self) -> int:
@@ -113,12 +127,15 @@ class Stack:
 
     def empty(self) -> np.ndarray:
         """Mark the thin voxels between two that hold no signal, as around a stripped brain."""
+        return self._empty_at(self.thin_positions, 0)
+
+    def _empty_at(self, positions: np.ndarray, axis: int) -> np.ndarray:
         is_empty = self.slices <= self.floor() * np.float32(1 - 1e-5)
         below, above = (
-            rounded(self.thin_positions).clip(0, self.n_slices - 1).astype(int)
+            is_empty.take(rounded(positions).astype(int), axis + 1, mode="clip")
             for rounded in (np.floor, np.ceil)
         )
-        return is_empty[:, below] & is_empty[:, above]
+        return below & above
 
     def channels_from(self, thin: np.ndarray) -> np.ndarray:
         """Turn thin slices into the channels of an image on ``grid``, in the scan's units."""

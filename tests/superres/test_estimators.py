@@ -125,6 +125,20 @@ def test_only_magnitude_images_are_kept_above_zero(thicken, quick):
     assert np.median(signed) == pytest.approx(-1000, abs=1)
 
 
+@pytest.mark.parametrize("spacing", [(1, 2, 3), (1, 1.05, 3), (1.05, 1, 1.05)])
+def test_the_background_stays_empty_along_a_second_coarse_axis(spacing, quick):
+    block = np.pad(np.full((4, 4, 4), 200), 6)
+    result = restored(SMORE(**quick), Image(block, spacing=spacing))
+    for found, length in zip(np.nonzero(result), result.shape, strict=True):
+        positions = (found + 0.5) / length * 16 - 0.5  # among the block's voxels
+        assert_allclose([positions.min(), positions.max()], [5.5, 9.5], atol=0.6)
+
+
+def test_spacings_in_mixed_units_are_named_as_the_cause():
+    with pytest.raises(ValueError, match=r"X\[0\].*spacings share one unit"):
+        restored(SMORE(), Image(np.eye(12), spacing=(1e-6, 1e6)))
+
+
 def test_storage_and_units_change_nothing(tissue, thicken, quick):
     values = np.asarray(thicken(tissue(14, 15, 18))).astype(np.uint8)
     affine, turn = np.diag([1, 1, 2.65, 1]), np.eye(4)[[2, 1, 0, 3]]

@@ -107,3 +107,8 @@ def test_a_warm_start_interpolates_the_rows_of_another_ratio():
     weights = adapted(earlier, fresh, n_channels=1)
     assert_allclose(weights["tail.bias"][1::3], ramp, atol=0.01)
     assert_allclose(weights["tail.weight"][:, 2, 0, 1], weights["tail.bias"], atol=1e-6)
+
+
+def test_a_burst_may_be_a_generator():
+    image = np.random.default_rng(0).random((8, 8))
+    assert_allclose(fourier_burst_accumulation(image for _ in range(2)), image, atol=1e-5)
