@@ -141,6 +141,31 @@ def test_units_precision_and_threads_do_not_matter(net):
     assert np.isfinite(net.transform(1e6 * table)).all()
 
 
+@pytest.mark.parametrize("names", [[0, 1], ["grey", "white"]])
+def test_unlabelled_rows_are_no_class_and_are_not_scored(names):
+    few = [names[int(row[0] > 0)] for row in TABLE[:20]] + [-1] * 40
+    net = DeepBeliefNetwork(4, **QUICK).fit(TABLE, few)
+    assert net.classes_.tolist() == names
+    right, weights = net.predict(TABLE[:20]) == few[:20], np.arange(60)
+    assert net.score(TABLE, few) == pytest.approx(right.mean())
+    assert net.score(TABLE, few, weights) == pytest.approx(np.average(right, weights=weights[:20]))
+    with pytest.raises(ValueError, match="no label to score"):
+        net.score(TABLE[20:], few[20:])
+
+
+def test_a_class_of_minus_one_is_scored():
+    signs = np.where(TABLE[:, 0] > 0, 1, -1)
+    net = DeepBeliefNetwork(4, **QUICK).fit(TABLE, signs)
+    assert net.classes_.tolist() == [-1, 1]
+    assert net.score(TABLE, np.full(60, -1)) == pytest.approx(np.mean(net.predict(TABLE) == -1))
+
+
+def test_binary_units_give_no_likelihood_to_other_values():
+    net = DeepBeliefNetwork(4, **QUICK).fit(TABLE > 0)
+    with pytest.raises(ValueError, match="X runs from 0 to 255"):
+        net.score_samples(255 * (TABLE > 0))
+
+
 def test_the_attributes_describe_the_layers():
     net = DeepBeliefNetwork((5, 3), **QUICK).fit(TABLE)
     below = (TABLE - net.mean_) / net.scale_ @ net.whitening_

@@ -15,7 +15,8 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.utils import check_scalar
+from sklearn.metrics import accuracy_score
+from sklearn.utils import check_consistent_length, check_scalar, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._runtime.parameters import check_choice, check_number
@@ -23,7 +24,7 @@ from ..._runtime.seeds import generator
 from ..._runtime.threads import map_threads, split_range
 from .._extra import torch_layer
 from ._inference import hidden_means
-from ._inputs import choose_visible, fit_scaling, labelled_rows
+from ._inputs import choose_visible, fit_scaling, has_label, labelled_rows
 
 FLOATS = [np.float64, np.float32]
 CHUNK_ROWS = 512  # whose activities stay in the cache
@@ -176,6 +177,16 @@ class BaseLayerwiseNet(
         """Return each row's likeliest class. Ties go to the first."""
         codes = self.predict_proba(X).argmax(axis=1)
         return self.classes_[codes]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy on the rows that have a label."""
+        predicted, labels = self.predict(X), column_or_1d(y, warn=True)
+        check_consistent_length(predicted, labels, sample_weight)
+        counted = has_label(labels) | (not has_label(self.classes_).all())
+        if not counted.any():
+            raise ValueError("y is -1 in every row, so there is no label to score against.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[counted]
+        return float(accuracy_score(labels[counted], predicted[counted], sample_weight=weights))
 
     @property
     def _n_features_out(self) -> int:

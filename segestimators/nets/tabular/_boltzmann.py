@@ -15,6 +15,7 @@ from ..._runtime.parameters import check_choice
 from ..._runtime.seeds import generator
 from ..._runtime.threads import map_threads, split_range
 from ._base import CHUNK_ROWS, BaseLayerwiseNet
+from ._inputs import check_range
 from ._likelihood import log_partition, stack_free_energy
 from ._machine import Machine
 
@@ -79,6 +80,7 @@ class BaseBoltzmannNet(BaseLayerwiseNet):
         never change the result.
         """
         table, machines = self._checked(X), self._machines()
+        check_range(table, self.visible_)
         energies = map_threads(
             lambda rows: self._free_energy(machines, self._to_visible(table[rows])),
             split_range(len(table), CHUNK_ROWS),

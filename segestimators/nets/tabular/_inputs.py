@@ -16,12 +16,17 @@ def choose_visible(table: np.ndarray, visible: str) -> str:
     """Resolve the ``visible`` parameter."""
     if visible == "auto":
         return "bernoulli" if np.all((table == 0) | (table == 1)) else "gaussian"
+    check_range(table, visible)
+    return visible
+
+
+def check_range(table: np.ndarray, visible: str) -> None:
+    """Refuse values that the visible units cannot take."""
     if visible == "bernoulli" and (table.min() < 0 or table.max() > 1):
         raise ValueError(
-            f"visible='bernoulli' needs values from 0 to 1, but X runs from {table.min():.4g} to "
-            f"{table.max():.4g}. Use visible='gaussian', which takes any scale."
+            f"A Bernoulli layer needs values from 0 to 1, but X runs from {table.min():.4g} to "
+            f"{table.max():.4g}. Fit with visible='gaussian', which takes any scale."
         )
-    return visible
 
 
 def fit_scaling(table: np.ndarray, visible: str, whiten: bool) -> tuple[Any, Any, Any]:
@@ -40,9 +45,14 @@ def fit_scaling(table: np.ndarray, visible: str, whiten: bool) -> tuple[Any, Any
     return scaler.mean_, scaler.scale_, axes * factors @ axes.T
 
 
+def has_label(y: np.ndarray) -> np.ndarray:
+    """Mark the entries that are not -1, which numpy turns into text in an array of names."""
+    return y != (str(NO_LABEL) if y.dtype.kind == "U" else NO_LABEL)
+
+
 def labelled_rows(y: np.ndarray) -> np.ndarray:
     """Return the rows that have a label. Only in the usual coding by -1 and 1 is -1 a class."""
-    is_labelled = y != NO_LABEL
+    is_labelled = has_label(y)
     if is_labelled.any():
         check_classification_targets(y[is_labelled])
     classes = np.unique(y[is_labelled]).tolist()
