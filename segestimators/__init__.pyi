@@ -43,9 +43,12 @@ from .metrics import recall_score as recall_score
 from .metrics import surface_dice as surface_dice
 from .metrics import volume_error as volume_error
 from .nets import FCN as FCN
+from .nets import DeepBeliefNetwork as DeepBeliefNetwork
+from .nets import DeepBoltzmannMachine as DeepBoltzmannMachine
 from .nets import NetSegmenter as NetSegmenter
 from .nets import PretrainedFeatures as PretrainedFeatures
 from .nets import SegNet as SegNet
+from .nets import StackedAutoencoder as StackedAutoencoder
 from .nets import UNet as UNet
 from .pixel import SVC as SVC
 from .pixel import FuzzyCMeansSegmenter as FuzzyCMeansSegmenter
@@ -73,5 +76,8 @@ from .regions import measure_skeleton as measure_skeleton
 from .registry import all_estimators as all_estimators
 from .registry import get_estimator as get_estimator
 from .registry import hookimpl as hookimpl
+from .superres import EDSSR as EDSSR
+from .superres import SMORE as SMORE
+from .superres import fourier_burst_accumulation as fourier_burst_accumulation
 from .testing import check_estimator as check_estimator
 from .testing import parametrize_with_checks as parametrize_with_checks

@@ -17,6 +17,7 @@ def segestimators_estimators() -> dict[str, str]:
         **_from("pixel", "FuzzyCMeansSegmenter", "GaussianMixtureSegmenter", "KMeansSegmenter"),
         **_from("compose", "ChannelUnion", "CrossFitted", "Ensemble", "Resampled"),
         **_from("compose", "BoundarySegmenter"),
+        **_from("superres", "EDSSR", "SMORE"),
         **_from("graph", "GraphCutRefiner", "MRFDenoiser"),
         **_from("graph", "FuzzyConnectedness", "RandomWalker", "SeededGraphCut"),
         **_from("regions", "ComponentFilter", "ConnectedComponents", "DistanceMap", "Morphology"),

@@ -11,12 +11,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.utils import check_scalar
 
-from .._caching import is_seeded, open_memory, recall
-from .._caching._digest import digest
+from .._caching import digest, is_seeded, open_memory, recall
 from .._runtime.parameters import check_choice, check_number
 from .._runtime.seeds import draw_seed
-from ..core import BaseImageTransformer, BaseMap, Image, as_object_array, read_sample
-from ..core._base_map import naming
+from ..core import BaseImageTransformer, BaseMap, Image, as_object_array, naming, read_sample
 from ..nets._extra import torch_layer
 from ..preprocessing import BiasFieldCorrector, move_labels
 from ._budget import plan_budget
