@@ -37,9 +37,14 @@ def stored_models(number):
     return seg.load_model(STORED / f"format{number}.skops").members_
 
 
+def spacing_for(model):
+    return (1, 2) if getattr(model[0], "upsampler", None) else None
+
+
 def predict(model, arrays):
     is_seeded = any(step.requires_seeds for step in leaf_steps(model))
-    image = seg.Image(arrays["image"], seeds=arrays["seeds"] if is_seeded else None)
+    seeds = arrays["seeds"] if is_seeded else None
+    image = seg.Image(arrays["image"], spacing=spacing_for(model), seeds=seeds)
     return np.asarray(model.predict([image])[0])
 
 
@@ -50,7 +55,7 @@ def pytest_generate_tests(metafunc):
 
 
 def test_predictions_are_as_they_were(number, name):
-    if name == "net":
+    if name in ("net", "super-resolution"):
         pytest.importorskip("skorch")
     arrays = stored_arrays(number)
     result = predict(stored_models(number)[name], arrays)
@@ -73,12 +78,20 @@ def small_models():
 
     forest = seg.PixelClassifier(RandomForestClassifier(2, max_depth=4), n_samples=300)
     union = seg.ChannelUnion([features(), seg.FeatureExtractor([2], ["gradient_magnitude"])])
+    def learnt(kind):
+        network = kind((4, 3), pretrain_steps=30, fine_tune_steps=30)
+        return [features(), seg.PixelTransformer(network), bayes()[-1]]
+
     steps = {
         "pixels": [seg.FeatureExtractor([1]), seg.SVC(n_samples=300), seg.GraphCutRefiner()],
         "forest": [union, seg.PixelTransformer(PCA(2)), forest],
         "atlas": [seg.AtlasRegistrar(n_atlases=2), seg.LabelFuser()],
         "prior": [seg.ProbabilisticAtlas(n_iter=1)],
         "net": [seg.UNet(depth=2, width=4, max_epochs=2, mixed_precision=False)],
+        "autoencoder": learnt(seg.StackedAutoencoder),
+        "belief-network": learnt(seg.DeepBeliefNetwork),
+        "boltzmann-machine": learnt(seg.DeepBoltzmannMachine),
+        "super-resolution": [seg.Resampled(bayes(), upsampler=seg.SMORE.conformance_example())],
         "composites": [seg.Ensemble([seg.Resampled(seg.CrossFitted(bayes(), cv=2), spacing=2)])],
         "global-threshold": [
             seg.BiasFieldCorrector(n_levels=1),
@@ -109,7 +122,11 @@ def write_current_format(*, replace):
     marked = np.random.default_rng(0).random(y[0].shape) < 0.1
     inputs = {"image": X[0], "seeds": np.where(marked, y[0].astype(np.int8), -1)}
     carrier = seg.IntensityNormalizer().fit(X)  # a file holds one estimator
-    carrier.members_ = {name: model.fit(X[1:], y[1:]) for name, model in small_models().items()}
+    carrier.members_ = small_models()
+    for model in carrier.members_.values():
+        # An upsampler keeps a net for each scan that it was fitted on, so it must see the first.
+        used = slice(2) if spacing_for(model) else slice(1, None)
+        model.fit([seg.Image(x, spacing=spacing_for(model)) for x in X[used]], y[used])
     expected = {name: predict(model, inputs) for name, model in carrier.members_.items()}
     seg.save_model(carrier, f"{stem}.skops")
     np.savez_compressed(f"{stem}.npz", **inputs, **expected)
