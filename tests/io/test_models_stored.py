@@ -78,6 +78,7 @@ def small_models():
 
     forest = seg.PixelClassifier(RandomForestClassifier(2, max_depth=4), n_samples=300)
     union = seg.ChannelUnion([features(), seg.FeatureExtractor([2], ["gradient_magnitude"])])
+
     def learnt(kind):
         network = kind((4, 3), pretrain_steps=30, fine_tune_steps=30)
         return [features(), seg.PixelTransformer(network), bayes()[-1]]
