@@ -116,6 +116,11 @@ class Grid:
         world = range(self.ndim)
         return max(itertools.permutations(world), key=lambda order: closeness[world, order].sum())
 
+    @property
+    def canonical_spacing(self) -> np.ndarray:
+        """The voxel size along the axes of ``canonical``'s views."""
+        return np.take(self.spacing, self.canonical_order)
+
     def canonical(self, array: np.ndarray) -> np.ndarray:
         """View ``array`` with its axes closest to the world's, whatever order a file chose."""
         order = self.canonical_order

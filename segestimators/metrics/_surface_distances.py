@@ -49,7 +49,7 @@ def _fill_unscored(pair: LabelPair) -> tuple[list[np.ndarray], np.ndarray | None
     canonical = pair.grid.canonical  # or ties would depend on the order in which axes are stored
     nearest = ndimage.distance_transform_edt(
         ~canonical(scored),
-        np.take(pair.grid.spacing, pair.grid.canonical_order).astype(np.float32),
+        pair.grid.canonical_spacing.astype(np.float32),
         return_distances=False,
         return_indices=True,
     )

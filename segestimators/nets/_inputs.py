@@ -45,11 +45,6 @@ def signal(sample: Any) -> Image:
     return source_of(sample)
 
 
-def world_spacing(grid: Grid) -> np.ndarray:
-    """Return the voxel size in world-axis order."""
-    return np.take(grid.spacing, grid.canonical_order)
-
-
 def working_grid(sample: Any, spacing: Sequence[float]) -> Grid:
     """Return the sample's grid at a spacing in world-axis order; its own, if that is near."""
     grid = sample.grid

@@ -52,9 +52,8 @@ def per_axis(value: Any, name: str, ndim: int, kinds: str) -> np.ndarray:
 
 def per_level(values: Any, name: str, ndim: int, depth: int | None) -> tuple[tuple[int, ...], ...]:
     """Return positive integers by level and axis."""
-    if not isinstance(values, list | tuple | np.ndarray) or len(values) != (
-        depth or len(values) or 1
-    ):
+    n_levels = len(values) if isinstance(values, list | tuple | np.ndarray) else 0
+    if not n_levels or depth not in (None, n_levels):
         raise ValueError(f"{name} needs one entry for each of the net's levels, got {values!r}.")
     return tuple(tuple(per_axis(level, name, ndim, "iu").tolist()) for level in values)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 
 from ..core import NO_LABEL, FeatureMap
-from ._inputs import Case, signal, world_spacing
+from ._inputs import Case, signal
 from ._parameters import mirror_axes, per_axis, per_level
 
 ANISOTROPY = 2  # an axis this many times coarser than the finest is neither filtered nor halved
@@ -86,7 +86,7 @@ def _looks_like_ct(sample: Any) -> bool:
 
 def _typical_spacing(samples: Sequence[Any]) -> np.ndarray:
     """Take the median, except across thick slices, where it would waste the finer scans."""
-    spacings = [world_spacing(sample.grid) for sample in samples]
+    spacings = [sample.grid.canonical_spacing for sample in samples]
     median = np.median(spacings, axis=0)
     finer = np.maximum(np.percentile(spacings, 10, axis=0), median.min())
     return np.where(median > 3 * median.min(), finer, median)

@@ -13,7 +13,6 @@ from .._kernels.resampling import resample
 from ..core import BaseImageTransformer, FeatureMap, Grid, Image
 from ..preprocessing import fit_moments, standardize
 from ._extra import torch_layer
-from ._inputs import world_spacing
 
 FITTED_IMAGES = 8  # evenly spread over the training set; more barely move the components
 BATCH_PIXELS = 2**18
@@ -143,7 +142,7 @@ def _principal_components(batches: Iterator[list[Any]], n_components: int) -> li
 def _slice_axis(image: Image) -> int:
     """Return the coarsest world axis; on a tie a much shorter one, or else the last (axial)."""
     lengths = np.take(image.shape, image.grid.canonical_order)
-    spacing = np.where(lengths == 1, np.inf, world_spacing(image.grid))
+    spacing = np.where(lengths == 1, np.inf, image.grid.canonical_spacing)
     coarsest = np.flatnonzero(spacing >= 0.99 * spacing.max())
     return int(coarsest[lengths[coarsest] < 2 * lengths[coarsest].min()][-1])
 

@@ -59,7 +59,7 @@ def draw(graph: "RegionGraph", figure: FigureBase | None) -> FigureBase:
 def _draw_regions(figure: Any, graph: "RegionGraph", ids: np.ndarray, colours: np.ndarray) -> None:
     """Show an image, or three planes through the middle of a volume's regions."""
     owners, grid = graph._partition.owners, graph._like.grid
-    spacing = np.take(grid.spacing, grid.canonical_order)
+    spacing = grid.canonical_spacing
     source = graph._like.source
     grey = np.zeros(owners.shape, bool) if source is None else grid.canonical(source.channels()[0])
     planes: list[Any] = [(..., spacing)]

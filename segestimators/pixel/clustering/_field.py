@@ -47,7 +47,7 @@ class Lattice:
         self.numbers = np.full(inside.size, len(self.sites), dtype)
         self.numbers[self.sites] = np.arange(len(self.sites), dtype=dtype)
         steps = np.cumprod([1, *inside.shape[:0:-1]])[::-1]
-        spacing = np.take(grid.spacing, grid.canonical_order)
+        spacing = grid.canonical_spacing
         self.steps = np.concatenate([steps, -steps])
         self.face_areas = np.tile(spacing.min() / spacing, 2)
 

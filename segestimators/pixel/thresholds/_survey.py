@@ -42,7 +42,7 @@ def survey(values: np.ndarray, mask: np.ndarray | None, grid: Grid) -> Survey:
     """Survey the inside of a mask, which must not be empty."""
     # World order picks the same lines however a file stores its axes.
     values, mask = grid.canonical(values), None if mask is None else grid.canonical(mask)
-    spacing = np.take(grid.spacing, grid.canonical_order)
+    spacing = grid.canonical_spacing
     profiles = _profiles(values, mask)
     joined = np.concatenate(profiles)
     samples = joined[~np.isnan(joined)]
